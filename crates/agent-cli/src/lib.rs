@@ -1,0 +1,1 @@
+//! Agent command-line programs, described as data.

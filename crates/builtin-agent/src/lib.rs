@@ -1,0 +1,1 @@
+//! The agent that a job gets when it names no other.

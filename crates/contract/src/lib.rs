@@ -1,0 +1,1 @@
+//! Schemas, their levels and compatibility, and expressions.

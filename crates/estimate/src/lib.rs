@@ -1,0 +1,1 @@
+//! Estimates the input tokens of a model request.

@@ -1,0 +1,1 @@
+//! The proxy that measures every model send against its budget.

@@ -1,0 +1,1 @@
+//! A small language model, run in the process.

@@ -1,0 +1,15 @@
+//! The messages and values that cross a job's boundary. Nothing here does I/O.
+
+mod brief;
+mod file;
+mod provider;
+mod refusal;
+mod report;
+mod value;
+
+pub use brief::*;
+pub use file::*;
+pub use provider::*;
+pub use refusal::*;
+pub use report::*;
+pub use value::*;

@@ -1,0 +1,1 @@
+//! Performs a run: stage, launch, collect, verify, commit.

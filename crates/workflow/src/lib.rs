@@ -1,0 +1,1 @@
+//! Turns a workflow file into a checked plan.

@@ -1,0 +1,203 @@
+//! A workflow that has passed every check, with defaults filled in and references resolved.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+
+use indexmap::IndexMap;
+use sekisho_agent_cli::Definition;
+use sekisho_contract::{Check, Expr, Schema, Template};
+use sekisho_protocol::{Budget, Json, ModelName, Provider, Tools};
+
+/// A position in [`Plan::jobs`].
+pub type JobIndex = usize;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub name: String,
+    pub inputs: IndexMap<String, Input>,
+    pub budget: Budget,
+    /// Those that the file adds to the built-in ones.
+    pub providers: BTreeMap<String, Provider>,
+    /// Each key's value until a run remembers another.
+    pub state: IndexMap<String, Json>,
+    pub notify: Option<Command>,
+    /// In the file's order.
+    pub jobs: Vec<Job>,
+}
+
+#[derive(Debug)]
+pub struct Input {
+    pub kind: InputKind,
+    /// For files and folders, paths or globs relative to the workflow's folder.
+    pub default: Option<Json>,
+    pub description: Option<String>,
+}
+
+/// `Files` is a list of files; `Dir` maps each relative path to its file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputKind {
+    String,
+    Integer,
+    Number,
+    Boolean,
+    Json,
+    File,
+    Files,
+    Dir,
+}
+
+#[derive(Debug)]
+pub struct Job {
+    pub name: String,
+    pub kind: Kind,
+    pub with: IndexMap<String, Binding>,
+    /// Each job that this one waits for, once, whether it is referred to or listed. A job that has
+    /// a fallback also waits for what its fallback needs.
+    pub needs: Vec<Need>,
+    pub condition: Option<Expr>,
+    pub each: Option<Each>,
+    pub reply: Reply,
+    pub process: Process,
+    pub budget: Budget,
+    pub retries: u32,
+    pub ttl: Option<Duration>,
+    pub on_refusal: OnRefusal,
+    /// Runs only in the place of a job that names it as a fallback, with that job's `item`.
+    pub is_fallback: bool,
+    pub send_back: Option<SendBack>,
+    pub stop_if: Option<Expr>,
+    pub remember: IndexMap<String, Expr>,
+    pub once: Option<Expr>,
+    pub lock: Option<String>,
+    pub irreversible: bool,
+}
+
+#[derive(Debug)]
+pub enum Kind {
+    Run(Command),
+    Agent(Agent),
+    /// Without a result schema a person approves or rejects; with one, answers.
+    Ask(Template),
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Shell(String),
+    Argv(Vec<String>),
+}
+
+#[derive(Debug)]
+pub struct Agent {
+    pub program: Arc<Definition>,
+    pub model: ModelName,
+    pub prompt: Template,
+    pub arguments: Vec<String>,
+    pub auto_review: bool,
+    pub tools: Tools,
+    pub repairs: u32,
+}
+
+/// An entry under `with`.
+#[derive(Debug)]
+pub struct Binding {
+    pub from: Expr,
+    pub required: bool,
+    pub allow_unused: bool,
+    pub schema: Option<Schema>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Need {
+    pub job: JobIndex,
+    /// Also met by a job that its own `if` skipped.
+    pub accepts_skipped: bool,
+}
+
+#[derive(Debug)]
+pub struct Each {
+    pub items: Expr,
+    pub key: Option<Expr>,
+    /// Without it, only the Runner's own limit applies.
+    pub parallel: Option<usize>,
+    /// Without it, every item must succeed.
+    pub min_success: Option<usize>,
+    pub max_items: usize,
+}
+
+/// What a job must answer with.
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub schema: Option<Schema>,
+    /// The schema's `x-checks`, then the job's own.
+    pub checks: Vec<Check>,
+    /// Valid relative paths or globs, without `..`.
+    pub files: Vec<String>,
+    pub owes_report: bool,
+}
+
+/// How a job's process is confined, and what it is given.
+#[derive(Debug)]
+pub struct Process {
+    pub env: IndexMap<String, Template>,
+    /// For an agent, the provider of its model comes first.
+    pub providers: Vec<String>,
+    /// Relative to the workflow's folder, unless absolute.
+    pub workdir: PathBuf,
+    pub workspace: Workspace,
+    /// Relative to the workflow's folder, unless absolute or under `~/`.
+    pub read: Vec<PathBuf>,
+    pub network: Network,
+    pub secrets: Vec<String>,
+    pub limits: Limits,
+    pub timeout: Duration,
+    /// How long it may neither print nor talk to a model.
+    pub idle_timeout: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub enum Workspace {
+    ReadOnly,
+    Write,
+    /// `repo` is relative to the workflow's folder, unless absolute.
+    Clone { repo: Template, reference: Option<Template> },
+    /// The clone of that job, with its change applied.
+    From(JobIndex),
+}
+
+#[derive(Clone, Debug)]
+pub enum Network {
+    /// Empty, by default: the gate is the only way out.
+    Hosts(Vec<String>),
+    All,
+}
+
+/// Where unset, the sandbox's own default applies.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub processes: Option<u64>,
+    pub memory_bytes: Option<u64>,
+    pub staging_bytes: Option<u64>,
+}
+
+#[derive(Debug)]
+pub struct OnRefusal {
+    pub by_code: BTreeMap<String, Route>,
+    pub otherwise: Route,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Fail,
+    Continue,
+    Escalate,
+    Fallback(JobIndex),
+}
+
+#[derive(Debug)]
+pub struct SendBack {
+    pub to: JobIndex,
+    pub condition: Option<Expr>,
+    /// How many rounds there may be, the first included.
+    pub max: u32,
+    /// Every job on a path from `to` down to the sender, both included. Loops may overlap.
+    pub body: Vec<JobIndex>,
+}
