@@ -2,7 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+pub mod catalogue;
 mod estimator;
+mod name;
 mod request;
 
 pub use estimator::{Estimate, Estimator, Fingerprint, Unmeasured};

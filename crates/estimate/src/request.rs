@@ -72,13 +72,15 @@ impl<'a> Request<'a> {
             ),
             Wire::Responses => (object.count("max_output_tokens")?, None),
             Wire::Anthropic => (object.count("max_tokens")?, None),
-            Wire::Gemini => match object.get("generationConfig").filter(|raw| raw.get() != "null") {
-                Some(raw) => {
-                    let config = Object::parse(wire, raw.get().as_bytes())?;
-                    (config.count("maxOutputTokens")?, config.count("candidateCount")?)
+            Wire::Gemini => {
+                match object.get("generationConfig").filter(|raw| raw.get() != "null") {
+                    Some(raw) => {
+                        let config = Object::parse(wire, raw.get().as_bytes())?;
+                        (config.count("maxOutputTokens")?, config.count("candidateCount")?)
+                    }
+                    None => (None, None),
                 }
-                None => (None, None),
-            },
+            }
         };
         Ok(Self {
             wire,
@@ -299,7 +301,9 @@ impl<'a> Visitor<'a> for History<'a> {
     }
 
     fn visit_map<A: MapAccess<'a>>(self, map: A) -> Result<Self, A::Error> {
-        Self::lone(serde_json::Value::deserialize(serde::de::value::MapAccessDeserializer::new(map))?)
+        Self::lone(serde_json::Value::deserialize(serde::de::value::MapAccessDeserializer::new(
+            map,
+        ))?)
     }
 
     fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Self, E> {
