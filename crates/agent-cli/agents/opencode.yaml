@@ -1,0 +1,45 @@
+# Without a title, it would ask a model for one.
+command: [opencode, run, --format=json, --title=job]
+resume:
+  command: [opencode, run, --format=json, "--session=${{ session }}"]
+env:
+  OPENCODE_DISABLE_MODELS_FETCH: 1
+  OPENCODE_DISABLE_AUTOUPDATE: 1
+  OPENCODE_DISABLE_PROJECT_CONFIG: 1
+  OPENCODE_CONFIG_CONTENT:
+    model: sekisho/${{ model }}
+    small_model: sekisho/${{ model }}
+    enabled_providers: [sekisho]
+    permission: allow
+    share: disabled
+    provider:
+      sekisho:
+        npm: "@ai-sdk/openai-compatible"
+        options: { baseURL: "${{ base_url }}", apiKey: "${{ api_key }}" }
+        models:
+          ${{ model }}:
+            limit: { context: "${{ context_limit }}", output: "${{ output_limit }}" }
+variants:
+  - when: { provider: openai }
+    env:
+      OPENCODE_CONFIG_CONTENT: { provider: { sekisho: { npm: "@ai-sdk/openai" } } }
+  - when: { api: anthropic }
+    env:
+      OPENCODE_CONFIG_CONTENT:
+        provider: { sekisho: { npm: "@ai-sdk/anthropic", options: { baseURL: "${{ base_url }}/v1" } } }
+  - when: { api: gemini }
+    env:
+      OPENCODE_CONFIG_CONTENT:
+        provider: { sekisho: { npm: "@ai-sdk/google", options: { baseURL: "${{ base_url }}/v1beta" } } }
+output:
+  - when: { type: step_start }
+    session: ${{ sessionID }}
+  - when: { type: text }
+    final: ${{ part.text }}
+    log: ${{ part.text }}
+  - when: { type: tool_use, part.tool: bash }
+    log: $ ${{ part.state.input.command }}
+  - when: { type: tool_use }
+    log: ${{ part.tool }} ${{ part.state.input.filePath ?? part.state.input.pattern }}
+  - when: { type: error }
+    error: ${{ error.data.message ?? error.name }}
