@@ -1,0 +1,176 @@
+//! Arithmetic, comparison and membership.
+
+use std::cmp::Ordering;
+
+use sekisho_protocol::Value;
+
+use super::{
+    library, number,
+    term::{Budget, Fault, ITEM_COST, Term},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    In,
+}
+
+/// By the parser's names for them.
+const OPERATORS: [(&str, Operator); 12] = [
+    ("_+_", Operator::Add),
+    ("_-_", Operator::Subtract),
+    ("_*_", Operator::Multiply),
+    ("_/_", Operator::Divide),
+    ("_%_", Operator::Remainder),
+    ("_==_", Operator::Equal),
+    ("_!=_", Operator::NotEqual),
+    ("_<_", Operator::Less),
+    ("_<=_", Operator::LessOrEqual),
+    ("_>_", Operator::Greater),
+    ("_>=_", Operator::GreaterOrEqual),
+    ("@in", Operator::In),
+];
+
+/// Rounding a decimal goes through its text.
+const ARITHMETIC_COST: usize = 40;
+
+impl Operator {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        OPERATORS.iter().find(|(known, _)| *known == name).map(|(_, operator)| *operator)
+    }
+
+    fn name(self) -> &'static str {
+        OPERATORS.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+    }
+
+    pub(super) fn is_arithmetic(self) -> bool {
+        matches!(self, Self::Add | Self::Subtract | Self::Multiply | Self::Divide | Self::Remainder)
+    }
+
+    /// Says that the operator does not take values of these kinds.
+    pub(super) fn mismatch(self, left: &str, right: &str) -> String {
+        let symbol = self.name().trim_matches(['_', '@']);
+        let has = |kind| left == kind || right == kind;
+        let hint = match self {
+            Self::In if right == "a string" => "; use `text.contains(part)`",
+            Self::Add if has("a string") && has("a number") => {
+                "; convert with `string(…)` or `double(…)`"
+            }
+            _ if has("an optional value") => "; give it a default with `.orValue(…)`",
+            _ => "",
+        };
+        format!("`{symbol}` does not work on {left} and {right}{hint}")
+    }
+
+    pub(super) fn apply(self, left: Term, right: Term, budget: &mut Budget) -> Result<Term, Fault> {
+        let result = match (&left, &right) {
+            (Term::Data(left), Term::Data(right)) => {
+                self.on_data(left, right, budget)?.map(Term::Data)
+            }
+            (Term::Optional(_), _) | (_, Term::Optional(_)) => None,
+            _ => library::call(self.name(), false, &[left.clone(), right.clone()], budget)?,
+        };
+        result.ok_or_else(|| self.mismatch(left.kind(), right.kind()).into())
+    }
+
+    fn on_data(
+        self,
+        left: &Value,
+        right: &Value,
+        budget: &mut Budget,
+    ) -> Result<Option<Value>, Fault> {
+        let mut ordered = |holds: fn(Ordering) -> bool| -> Result<_, Fault> {
+            Ok(compare(left, right, budget)?.map(|ordering| Value::Bool(holds(ordering))))
+        };
+        Ok(Some(match (self, left, right) {
+            (Self::Less, ..) => return ordered(Ordering::is_lt),
+            (Self::LessOrEqual, ..) => return ordered(Ordering::is_le),
+            (Self::Greater, ..) => return ordered(Ordering::is_gt),
+            (Self::GreaterOrEqual, ..) => return ordered(Ordering::is_ge),
+            (Self::Equal, ..) => Value::Bool(equal(left, right, budget)?),
+            (Self::NotEqual, ..) => Value::Bool(!equal(left, right, budget)?),
+            (Self::In, _, Value::List(items)) => Value::Bool(contains(items, left, budget)?),
+            (Self::In, _, Value::Map(map)) => {
+                Value::Bool(key(left, budget).map(|key| map.contains_key(&key))?)
+            }
+            (Self::In, ..) => return Ok(None),
+            (_, Value::Number(a), Value::Number(b)) => {
+                budget.spend(ARITHMETIC_COST)?;
+                Value::Number(number::calculate(self, a, b)?)
+            }
+            (Self::Add, Value::String(a), Value::String(b)) => {
+                budget.spend(a.len() + b.len())?;
+                Value::String([&**a, &**b].concat().into())
+            }
+            (Self::Add, Value::List(a), Value::List(b)) => {
+                budget.spend((a.len() + b.len()) * ITEM_COST)?;
+                Value::list(a.iter().chain(b.iter()).cloned())
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
+
+/// Objects are JSON's, so a number or boolean used as a key stands for its text.
+pub(super) fn key(value: &Value, budget: &mut Budget) -> Result<String, Fault> {
+    let key = value.scalar_text().ok_or_else(|| format!("{} cannot be a key", value.kind()))?;
+    budget.spend(key.len())?;
+    Ok(key)
+}
+
+pub(super) fn contains(
+    items: &[Value],
+    wanted: &Value,
+    budget: &mut Budget,
+) -> Result<bool, Fault> {
+    for item in items {
+        if equal(item, wanted, budget)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn compare(a: &Value, b: &Value, budget: &mut Budget) -> Result<Option<Ordering>, Fault> {
+    Ok(match (a, b) {
+        (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
+        (Value::Number(a), Value::Number(b)) => Some(number::compare(a, b)),
+        (Value::String(a), Value::String(b)) => {
+            budget.spend(a.len().min(b.len()) / 64)?;
+            Some(a.cmp(b))
+        }
+        _ => None,
+    })
+}
+
+fn equal(a: &Value, b: &Value, budget: &mut Budget) -> Result<bool, Fault> {
+    budget.spend(1)?;
+    let mut all_equal = |pairs: &mut dyn Iterator<Item = (&Value, Option<&Value>)>| {
+        for (a, b) in pairs {
+            if !b.map_or(Ok(false), |b| equal(a, b, budget))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    };
+    match (a, b) {
+        (Value::List(a), Value::List(b)) if a.len() == b.len() => {
+            all_equal(&mut a.iter().zip(b.iter().map(Some)))
+        }
+        (Value::Map(a), Value::Map(b)) if a.len() == b.len() => {
+            all_equal(&mut a.iter().map(|(key, value)| (value, b.get(key))))
+        }
+        (Value::Null | Value::File(_), _) => Ok(a == b),
+        _ => Ok(compare(a, b, budget)? == Some(Ordering::Equal)),
+    }
+}
