@@ -2,7 +2,7 @@
 command: ["${{ sekisho }}", __agent, "${{ brief }}"]
 stdin: ""
 resume:
-  command: ["${{ sekisho }}", __agent, "${{ brief }}", --repair]
+  args: [--repair]
   stdin: "${{ violations }}"
 output:
   - { when: { type: activity }, log: "${{ text }}" }

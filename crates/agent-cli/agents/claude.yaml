@@ -1,14 +1,23 @@
 apis: [anthropic]
-# Only the settings below are read: a project's own could name another base URL.
-command: [claude, --print, --output-format=stream-json, --verbose, --setting-sources=user,
-          --strict-mcp-config, "--model=${{ model }}"]
+command:
+  - claude
+  - --print
+  - --output-format=stream-json
+  - --verbose
+  - --model=${{ model }}
+  # A project's own settings could name another base URL. Its CLAUDE.md comes in with `--add-dir`.
+  - --setting-sources=user
+  - --strict-mcp-config
+  - --add-dir=${{ workdir }}
+  # The rest need a person or a later session, or run at the provider, where the gate cannot see.
+  - --tools=Agent,Bash,Edit,Glob,Grep,NotebookEdit,Read,Skill,WebFetch,Write
 resume:
-  command: [claude, --print, --output-format=stream-json, --verbose, --setting-sources=user,
-            --strict-mcp-config, "--model=${{ model }}", "--resume=${{ session }}"]
+  args: ["--resume=${{ session }}"]
 env:
   CLAUDE_CONFIG_DIR: ${{ home }}/.claude
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: 1
   CLAUDE_CODE_MAX_OUTPUT_TOKENS: ${{ output_limit }}
+  CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD: 1
   CLAUDE_CODE_MAX_RETRIES: 4
   CLAUDE_CODE_AUTO_COMPACT_WINDOW: ${{ context_limit }}
   # It is true, and as root it will not skip its permission prompts otherwise.
@@ -18,8 +27,8 @@ files:
     permissions:
       defaultMode: bypassPermissions
       additionalDirectories: ["${{ staging }}"]
-      # This one runs at the provider, where the gate cannot measure it.
-      deny: [WebSearch]
+    # The check goes straight to Anthropic. The job's `network` decides what may be fetched.
+    skipWebFetchPreflight: true
 output:
   - when: { type: system, subtype: init }
     session: ${{ session_id }}

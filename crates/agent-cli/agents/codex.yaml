@@ -1,7 +1,7 @@
 apis: [openai]
-command: [codex, exec, --json, --skip-git-repo-check, "${{ args }}", "-"]
+command: [codex, exec, --json, --skip-git-repo-check]
 resume:
-  command: [codex, exec, --json, --skip-git-repo-check, "${{ args }}", resume, "${{ session }}", "-"]
+  args: [resume, "${{ session }}", "-"]
 env:
   CODEX_HOME: ${{ home }}/.codex
 files:

@@ -1,19 +1,24 @@
 apis: [gemini]
+# `--skip-trust` lets it run, but comes too late to let a project's own settings in.
 command: [gemini, --output-format=stream-json, --approval-mode=yolo, --skip-trust,
           "--model=${{ model }}"]
 resume:
-  command: [gemini, --output-format=stream-json, --approval-mode=yolo, --skip-trust,
-            "--model=${{ model }}", "--resume=${{ session }}"]
+  args: ["--resume=${{ session }}"]
 env:
-  GEMINI_CLI_SYSTEM_SETTINGS_PATH: ${{ home }}/.gemini/system.json
+  GEMINI_CLI_NO_RELAUNCH: "true"
 files:
-  # System settings win over a project's own.
-  .gemini/system.json:
+  .gemini/settings.json:
     security: { auth: { selectedType: gemini-api-key } }
     context: { includeDirectories: ["${{ staging }}"] }
+    # A share of the window that it believes every model to have.
+    model: { compressionThreshold: "${{ compact_at / 1048576 }}" }
     privacy: { usageStatisticsEnabled: false }
     telemetry: { enabled: false }
     general: { enableAutoUpdate: false, enableAutoUpdateNotification: false }
+  .gemini/policies/sekisho.toml:
+    rule:
+      # These run at the provider, where the gate cannot see.
+      - { toolName: [google_web_search, web_fetch], decision: deny, priority: 999 }
 output:
   - when: { type: init }
     session: ${{ session_id }}

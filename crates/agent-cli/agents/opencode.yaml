@@ -1,7 +1,7 @@
 # Without a title, it would ask a model for one.
 command: [opencode, run, --format=json, --title=job]
 resume:
-  command: [opencode, run, --format=json, "--session=${{ session }}"]
+  args: ["--session=${{ session }}"]
 env:
   OPENCODE_DISABLE_MODELS_FETCH: 1
   OPENCODE_DISABLE_AUTOUPDATE: 1
@@ -10,6 +10,8 @@ env:
     model: sekisho/${{ model }}
     small_model: sekisho/${{ model }}
     enabled_providers: [sekisho]
+    # Switching off a project's settings switches this off too.
+    instructions: ["${{ workdir }}/AGENTS.md"]
     permission: allow
     share: disabled
     provider:
@@ -18,7 +20,8 @@ env:
         options: { baseURL: "${{ base_url }}", apiKey: "${{ api_key }}" }
         models:
           ${{ model }}:
-            limit: { context: "${{ context_limit }}", output: "${{ output_limit }}" }
+            # It compacts when the input comes within `output` of `context`.
+            limit: { context: "${{ input_limit }}", output: "${{ output_limit }}" }
 variants:
   - when: { provider: openai }
     env:

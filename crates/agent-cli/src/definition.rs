@@ -68,7 +68,9 @@ fn every_api() -> Vec<Api> {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "AgentResume")]
 pub(crate) struct Resume {
-    pub(crate) command: Command,
+    /// Added to the end of the command.
+    #[serde(default)]
+    pub(crate) args: Vec<Text>,
     /// By default the prompt, which here is the request to mend the reply.
     pub(crate) stdin: Option<Text>,
 }

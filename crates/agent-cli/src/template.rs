@@ -1,12 +1,15 @@
 //! Text with `${{ placeholders }}`. It is split up when it is read, so what is filled in later is
 //! never searched for placeholders.
 
-use std::{borrow::Cow, str::FromStr};
+use std::{borrow::Cow, num::NonZeroU32, str::FromStr};
 
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use sekisho_protocol::Json;
-use serde::{Deserialize, de::IntoDeserializer};
+use serde::{
+    Deserialize,
+    de::{Error, IntoDeserializer},
+};
 
 /// What a definition may ask for when it starts a CLI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -24,6 +27,9 @@ pub(crate) enum Variable {
     OutputLimit,
     ContextLimit,
     CompactAt,
+    /// `compact_at / N`, for a CLI that wants a share of its own window.
+    #[serde(skip)]
+    CompactShareOf(NonZeroU32),
     Args,
     Session,
     Brief,
@@ -34,7 +40,12 @@ impl FromStr for Variable {
     type Err = serde::de::value::Error;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        Self::deserialize(name.into_deserializer())
+        match name.split_once('/') {
+            Some((left, right)) if left.trim() == "compact_at" => {
+                right.trim().parse().map(Self::CompactShareOf).map_err(Error::custom)
+            }
+            _ => Self::deserialize(name.into_deserializer()),
+        }
     }
 }
 

@@ -62,7 +62,7 @@ pub enum TurnError {
 impl Definition {
     pub fn first_turn(&self, setting: &Setting) -> Result<Turn, TurnError> {
         let prompt = instructions::task(setting);
-        self.turn(&self.command, self.stdin.as_ref(), &Values::new(setting, prompt)?)
+        self.turn(&[], self.stdin.as_ref(), &Values::new(setting, prompt)?)
     }
 
     /// Continues the conversation in `transcript` where it can, and otherwise starts afresh.
@@ -74,22 +74,22 @@ impl Definition {
     ) -> Result<Turn, TurnError> {
         let session = transcript.session();
         let resume = self.resume.as_ref().filter(|resume| {
-            session.is_some() || !resume.command.0.iter().any(|word| word.uses(Variable::Session))
+            session.is_some() || !resume.args.iter().any(|word| word.uses(Variable::Session))
         });
-        let (command, stdin, prompt) = match resume {
-            Some(resume) => (&resume.command, &resume.stdin, instructions::repair(violations)),
+        let (more_args, stdin, prompt) = match resume {
+            Some(resume) => (&resume.args[..], &resume.stdin, instructions::repair(violations)),
             None => {
                 let prompt = instructions::restart(setting, transcript.final_message(), violations);
-                (&self.command, &self.stdin, prompt)
+                (&[][..], &self.stdin, prompt)
             }
         };
         let values = Values { violations, session, ..Values::new(setting, prompt)? };
-        self.turn(command, stdin.as_ref(), &values)
+        self.turn(more_args, stdin.as_ref(), &values)
     }
 
     fn turn(
         &self,
-        command: &Command,
+        more_args: &[Text],
         stdin: Option<&Text>,
         values: &Values,
     ) -> Result<Turn, TurnError> {
@@ -104,7 +104,9 @@ impl Definition {
         let variants = || self.variants.iter().filter(|variant| variant.when.holds(setting));
 
         let setups = variants().filter_map(|variant| variant.setup.as_deref());
-        let argv = setups.flat_map(run_first).chain(command.fill(values)).collect();
+        let more_args = more_args.iter().map(|word| word.fill(value_of));
+        let argv =
+            setups.flat_map(run_first).chain(self.command.fill(values)).chain(more_args).collect();
         let env = self.env.iter().chain(variants().flat_map(|variant| &variant.env));
         let env = fill_and_merge(env, &value_of)
             .into_iter()
@@ -196,6 +198,7 @@ impl<'a> Values<'a> {
     fn get(&self, variable: Variable) -> Json {
         let setting = self.setting;
         let path = |path: &Path| path.to_string_lossy().into();
+        let compact_at = setting.input_limit.saturating_mul(COMPACT_AT_PERCENT) / 100;
         match variable {
             Variable::Prompt => self.prompt.as_str().into(),
             Variable::Violations => self.violations.join("\n").into(),
@@ -210,9 +213,8 @@ impl<'a> Values<'a> {
             Variable::ContextLimit => {
                 setting.input_limit.saturating_add(setting.output_limit).into()
             }
-            Variable::CompactAt => {
-                (setting.input_limit.saturating_mul(COMPACT_AT_PERCENT) / 100).into()
-            }
+            Variable::CompactAt => compact_at.into(),
+            Variable::CompactShareOf(whole) => (compact_at as f64 / f64::from(whole.get())).into(),
             Variable::Args => setting.arguments.into(),
             Variable::Session => self.session.into(),
             Variable::Brief => path(setting.brief_path),

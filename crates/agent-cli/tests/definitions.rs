@@ -162,7 +162,7 @@ fn the_built_in_agent_gets_its_brief_and_then_the_violations() {
 
     assert_eq!(first.argv[..3], ["/bin/sekisho", "__agent", "/brief.json"]);
     assert_eq!((first.stdin.as_str(), repair.stdin.as_str()), ("", "no title\nno report"));
-    assert_eq!(repair.argv[3], "--repair");
+    assert_eq!(repair.argv.last().unwrap(), "--repair");
 }
 
 #[test]
