@@ -1,0 +1,166 @@
+//! Puts a job's inputs before the model, each whole or not at all.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Encoding;
+use sekisho_protocol::{Brief, BriefInput, Digest, Json};
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use crate::wire::{Media, Part};
+
+/// In base64 this is near the 32 MB that providers take in one request.
+const MAX_BYTES: u64 = 22 << 20;
+/// A model with tools finds its own way through more than this.
+const MAX_BYTES_WITH_TOOLS: u64 = 100 << 10;
+/// What desktops leave in any folder that a person has opened.
+const LITTER: [&str; 2] = [".DS_Store", "Thumbs.db"];
+
+/// How an input reached the model.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Delivery {
+    Attached,
+    /// Left for the model to open with its tools.
+    ByPath,
+    Empty,
+    Unreadable(String),
+}
+
+pub(crate) fn inputs(brief: &Brief) -> (Vec<Part>, Vec<(String, Delivery)>) {
+    let (mut parts, mut deliveries) = (Vec::new(), Vec::new());
+    for input in &brief.inputs {
+        let (delivery, shown) = deliver(input, brief);
+        parts.extend(shown);
+        deliveries.push((input.name.clone(), delivery));
+    }
+    (parts, deliveries)
+}
+
+fn deliver(input: &BriefInput, brief: &Brief) -> (Delivery, Vec<Part>) {
+    let name = Json::from(input.name.as_str());
+    let notice = |text: &str| vec![Part::Text(format!("<input name={name}>({text})</input>"))];
+    let has_tools = brief.tools.read || brief.tools.shell;
+    match attach(input, brief, if has_tools { MAX_BYTES_WITH_TOOLS } else { MAX_BYTES }) {
+        Ok(Some(parts)) => (Delivery::Attached, parts),
+        Ok(None) => (Delivery::Empty, notice("This input is empty.")),
+        // `read` decodes no more than we do, but a shell may have the right program.
+        Err(problem)
+            if brief.tools.shell || has_tools && matches!(problem, Problem::TooLarge(_)) =>
+        {
+            let path = Json::from(input.path.to_string_lossy());
+            (Delivery::ByPath, notice(&format!("Not attached. Open it with your tools at {path}.")))
+        }
+        Err(problem) => {
+            let cause = problem.to_string();
+            let shown = notice(&format!("This input could not be read: {cause}."));
+            (Delivery::Unreadable(cause), shown)
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("it is over the {} MiB that can be attached; give the job `tools: [read]`", .0 >> 20)]
+    TooLarge(u64),
+    #[error("{file} {cause}")]
+    File { file: Json, cause: String },
+    #[error(transparent)]
+    Folder(#[from] walkdir::Error),
+}
+
+/// `None` if there is nothing in it but white space.
+fn attach(input: &BriefInput, brief: &Brief, limit: u64) -> Result<Option<Vec<Part>>, Problem> {
+    let (mut parts, mut has_content) = (Vec::new(), false);
+    for path in files(&input.path, limit)? {
+        let within = path.strip_prefix(&input.path).ok().filter(|rest| *rest != Path::new(""));
+        let file = within.map_or(path.file_name().unwrap_or_default(), Path::as_os_str);
+        let file = Json::from(file.to_string_lossy());
+        let mut attributes = format!("name={} file={file}", Json::from(input.name.as_str()));
+        if brief.tools.read || brief.tools.shell {
+            attributes += &format!(" path={}", Json::from(path.to_string_lossy()));
+        }
+        match load(&path) {
+            Ok(Part::Text(text)) => {
+                has_content |= !text.trim().is_empty();
+                parts.push(Part::Text(delimited(&attributes, &text)));
+            }
+            Ok(Part::Media(_)) if brief.provider == "local" => {
+                let cause = "is an image or a PDF, and a `local` model reads only text".to_owned();
+                return Err(Problem::File { file, cause });
+            }
+            Ok(media) => {
+                has_content = true;
+                let [open, close] = [format!("<input {attributes}>"), "</input>".to_owned()];
+                parts.extend([Part::Text(open), media, Part::Text(close)]);
+            }
+            Err(cause) => return Err(Problem::File { file, cause }),
+        }
+    }
+    Ok(has_content.then_some(parts))
+}
+
+/// Opens no file: the Runner takes an opened file as a sign that it was used.
+fn files(path: &Path, limit: u64) -> Result<Vec<PathBuf>, Problem> {
+    let (mut files, mut size) = (Vec::new(), 0);
+    for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
+        let entry = entry?;
+        if entry.file_type().is_dir() || LITTER.iter().any(|name| entry.file_name() == *name) {
+            continue;
+        }
+        size += entry.metadata()?.len();
+        if size > limit {
+            return Err(Problem::TooLarge(limit));
+        }
+        files.push(entry.into_path());
+    }
+    Ok(files)
+}
+
+/// Text that holds the closing tag gets a tag that it cannot hold: one named after its own hash.
+fn delimited(attributes: &str, text: &str) -> String {
+    let collides = text.to_ascii_lowercase().contains("</input");
+    let tag = if collides { format!("input-{:.16}", Digest::of(text)) } else { "input".to_owned() };
+    format!("<{tag} {attributes}>\n{}\n</{tag}>", text.strip_suffix('\n').unwrap_or(text))
+}
+
+/// A file as a model can take it. The error completes a sentence about the file.
+pub(crate) fn load(path: &Path) -> Result<Part, String> {
+    let unreadable = |error| format!("cannot be opened: {error}");
+    let metadata = fs::metadata(path).map_err(unreadable)?;
+    if !metadata.is_file() || metadata.len() > MAX_BYTES {
+        return Err(format!("is not a regular file of at most {} MiB", MAX_BYTES >> 20));
+    }
+    let bytes = fs::read(path).map_err(unreadable)?;
+    if let Some(mime) = media_type(&bytes) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        return Ok(Part::Media(Media {
+            name,
+            mime: mime.to_owned(),
+            base64: BASE64_STANDARD.encode(bytes),
+        }));
+    }
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Allow);
+    detector.feed(&bytes, true);
+    let encoding: &Encoding = detector.guess(None, Utf8Detection::Allow);
+    let (text, _, malformed) = encoding.decode(&bytes);
+    if malformed || text.contains('\0') {
+        return Err("is not text, a PDF, or a PNG, JPEG, GIF or WebP image".to_owned());
+    }
+    Ok(Part::Text(text.replace("\r\n", "\n")))
+}
+
+fn media_type(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0x89, b'P', b'N', b'G', b'\r', b'\n', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        [b'%', b'P', b'D', b'F', b'-', ..] => Some(Media::PDF),
+        _ => None,
+    }
+}

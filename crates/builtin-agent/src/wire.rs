@@ -1,0 +1,117 @@
+//! The four model APIs, behind what the agent needs of them.
+
+mod anthropic;
+mod chat;
+mod gemini;
+mod responses;
+
+use sekisho_protocol::{Api, Brief, Json, Tools};
+
+use crate::{
+    Error,
+    dialect::is_served_by_openai,
+    tools::{Call, Definition, Output},
+};
+
+pub(crate) enum Part {
+    Text(String),
+    Media(Media),
+}
+
+/// An image or a PDF.
+pub(crate) struct Media {
+    pub(crate) name: String,
+    pub(crate) mime: String,
+    pub(crate) base64: String,
+}
+
+impl Media {
+    pub(crate) const PDF: &str = "application/pdf";
+
+    fn is_pdf(&self) -> bool {
+        self.mime == Self::PDF
+    }
+
+    fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.mime, self.base64)
+    }
+}
+
+pub(crate) struct Request<'a> {
+    pub(crate) brief: &'a Brief,
+    pub(crate) system: &'a str,
+    pub(crate) messages: &'a [Json],
+    pub(crate) tools: &'a [Definition],
+    pub(crate) schema: Option<&'a Json>,
+}
+
+/// A turn that the model finished.
+pub(crate) struct Reply {
+    /// The turn as it is to be sent back.
+    pub(crate) messages: Vec<Json>,
+    pub(crate) text: String,
+    pub(crate) calls: Vec<Call>,
+    /// The API's own way to say no.
+    pub(crate) refusal: Option<String>,
+}
+
+pub(crate) trait Wire {
+    /// What follows the base URL.
+    fn path(&self, model: &str) -> String;
+    fn body(&self, request: &Request) -> Json;
+    fn user(&self, parts: &[Part]) -> Json;
+    fn results(&self, results: &[(Call, Output)]) -> Vec<Json>;
+    /// Fails unless the API says that the model ended the turn itself.
+    fn reply(&self, body: &Json) -> Result<Reply, Error>;
+}
+
+pub(crate) fn of(brief: &Brief) -> &'static dyn Wire {
+    match brief.api {
+        Api::Anthropic => &anthropic::Anthropic,
+        Api::Gemini => &gemini::Gemini,
+        Api::OpenAi if needs_responses(brief) => &responses::Responses,
+        Api::OpenAi => &chat::Chat,
+    }
+}
+
+/// Chat Completions is what every compatible server has, so it is left only where OpenAI requires.
+fn needs_responses(brief: &Brief) -> bool {
+    let model = brief.model.as_str();
+    let is_family =
+        ["gpt-", "o1", "o3", "o4", "codex", "computer-use"].iter().any(|it| model.starts_with(it));
+    let has_no_chat =
+        ["-pro", "codex", "deep-research", "computer-use"].iter().any(|it| model.contains(it));
+    // From GPT-5.4 on, Chat Completions does not take tools together with reasoning.
+    let version =
+        model.strip_prefix("gpt-").and_then(|rest| rest.split('-').next()?.parse::<f32>().ok());
+    let has_no_chat_tools = version.is_some_and(|version| (5.4..35.0).contains(&version));
+    is_served_by_openai(brief)
+        && is_family
+        && (has_no_chat || has_no_chat_tools && brief.tools != Tools::default())
+}
+
+fn list(json: &Json) -> impl Iterator<Item = &Json> + Clone {
+    json.as_array().into_iter().flatten()
+}
+
+fn of_type<'a>(
+    items: impl Iterator<Item = &'a Json>,
+    kind: &str,
+) -> impl Iterator<Item = &'a Json> {
+    items.filter(move |item| item["type"] == kind)
+}
+
+fn text(json: &Json) -> String {
+    json.as_str().unwrap_or_default().to_owned()
+}
+
+/// OpenAI sends arguments as JSON in a string. What does not parse goes to the tool, to be refused.
+fn parsed(arguments: &Json) -> Json {
+    let parsed = arguments.as_str().and_then(|text| serde_json::from_str(text).ok());
+    parsed.unwrap_or_else(|| arguments.clone())
+}
+
+/// For an API that cannot mark a result as an error.
+fn labelled(output: &Output) -> String {
+    output.clone().unwrap_or_else(|error| format!("Error: {error}"))
+}
