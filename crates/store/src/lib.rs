@@ -1,1 +1,13 @@
-//! The journal and the content-addressed file store.
+//! What outlives a Runner: the journal and the files. Nothing here knows what a message means.
+
+mod blobs;
+#[cfg(test)]
+mod contract_tests;
+mod folder;
+mod journal;
+mod sqlite;
+
+pub use blobs::{BlobError, Blobs, StoredBlob};
+pub use folder::FolderBlobs;
+pub use journal::{Append, Journal, JournalError, NewRun, Owner, RunFilter};
+pub use sqlite::SqliteJournal;

@@ -1,0 +1,85 @@
+//! What every journal and every blob store must do.
+
+use sekisho_protocol::{Digest, RunId};
+
+use crate::*;
+
+const RUN: RunId = RunId([0xab; 6]);
+
+fn append(first_seq: u64, messages: &[&str]) -> Append {
+    Append { first_seq, messages: messages.iter().map(|&m| m.into()).collect(), ..Append::default() }
+}
+
+fn create(journal: &mut dyn Journal, id: RunId, key: Option<&str>) -> Result<Owner, JournalError> {
+    let first = Append { summary: Some(id.to_string()), ..append(1, &["start"]) };
+    journal.create(NewRun { id, workflow: "w", key }, &first)
+}
+
+fn an_append_names_its_place_and_its_owner(journal: &mut dyn Journal) {
+    let first = create(journal, RUN, None).unwrap();
+    journal.append(first, &append(2, &["a", "b"])).unwrap();
+    let recording = |seq| Append { records: vec![("k".into(), Some("v".into()))], ..append(seq, &["c"]) };
+
+    for wrong_place in [3, 5] {
+        assert!(matches!(journal.append(first, &recording(wrong_place)), Err(JournalError::Superseded(_))));
+    }
+    let second = journal.take_over(RUN).unwrap();
+    assert!(matches!(journal.append(first, &recording(4)), Err(JournalError::Superseded(_))));
+    assert_eq!(journal.record("k").unwrap(), None);
+
+    journal.append(second, &recording(4)).unwrap();
+    assert_eq!(journal.read(RUN, 0, 10).unwrap(), ["start", "a", "b", "c"]);
+    assert_eq!(journal.read(RUN, 1, 2).unwrap(), ["a", "b"]);
+    assert_eq!(journal.records("k").unwrap(), [("k".into(), "v".into())]);
+}
+
+fn a_key_names_one_run_even_after_its_removal(journal: &mut dyn Journal) {
+    create(journal, RUN, Some("monday")).unwrap();
+    create(journal, RunId([1; 6]), None).unwrap();
+    journal.remove(RUN, Some("gone"), &[]).unwrap();
+
+    assert!(create(journal, RunId([2; 6]), Some("monday")).is_err());
+    assert_eq!(journal.runs(RunFilter::default()).unwrap(), ["010101010101", "gone"]);
+    assert_eq!(journal.runs(RunFilter { id_prefix: Some("ab"), ..RunFilter::default() }).unwrap(), ["gone"]);
+    assert!(journal.read(RUN, 0, 10).unwrap().is_empty());
+}
+
+fn the_first_letter_on_a_topic_wins(journal: &mut dyn Journal) {
+    assert!(journal.post(RUN, "7", "yes").unwrap());
+    assert!(!journal.post(RUN, "7", "no").unwrap());
+    assert!(journal.post(RUN, "3", "later").unwrap());
+
+    assert_eq!(journal.letters(RUN, 0).unwrap(), ["yes", "later"]);
+    assert_eq!(journal.letters(RUN, 1).unwrap(), ["later"]);
+}
+
+fn a_blob_is_named_by_its_content(blobs: &dyn Blobs) {
+    let stored = blobs.put(&mut &b"hello"[..]).unwrap();
+    assert_eq!(stored, StoredBlob { digest: Digest::of("hello"), size: 5 });
+    assert_eq!(blobs.list().unwrap(), [stored]);
+
+    let mut content = Vec::new();
+    blobs.copy(stored.digest, &mut content).unwrap();
+    assert_eq!(content, b"hello");
+
+    blobs.remove(stored.digest).unwrap();
+    assert!(matches!(blobs.copy(stored.digest, &mut content), Err(BlobError::Damaged { .. })));
+}
+
+#[test]
+fn sqlite_keeps_the_contract() {
+    for promise in [
+        an_append_names_its_place_and_its_owner,
+        a_key_names_one_run_even_after_its_removal,
+        the_first_letter_on_a_topic_wins,
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        promise(&mut SqliteJournal::open(&folder.path().join("journal.db")).unwrap());
+    }
+}
+
+#[test]
+fn a_folder_keeps_the_contract() {
+    let folder = tempfile::tempdir().unwrap();
+    a_blob_is_named_by_its_content(&FolderBlobs::new(folder.path().to_owned()));
+}

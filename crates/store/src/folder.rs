@@ -1,0 +1,120 @@
+//! Blobs as the files of one folder, each named by its hash.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufReader, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use sekisho_protocol::Digest;
+use sha2::{Digest as _, Sha256};
+
+use crate::{BlobError, Blobs, StoredBlob};
+
+const COPY_BUFFER_BYTES: usize = 128 * 1024;
+
+pub struct FolderBlobs {
+    folder: PathBuf,
+}
+
+impl FolderBlobs {
+    /// The folder must exist.
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    fn path(&self, digest: Digest) -> PathBuf {
+        self.folder.join(digest.to_string())
+    }
+
+    fn write(&self, content: &mut dyn Read) -> io::Result<StoredBlob> {
+        let mut partial = tempfile::NamedTempFile::new_in(&self.folder)?;
+        let blob = copy_hashed(content, &mut partial)?;
+        partial.as_file().sync_data()?;
+        partial.persist(self.path(blob.digest))?;
+        File::open(&self.folder)?.sync_all()?;
+        Ok(blob)
+    }
+}
+
+impl Blobs for FolderBlobs {
+    fn put(&self, content: &mut dyn Read) -> Result<StoredBlob, BlobError> {
+        self.write(content).map_err(failed_to("store a file in", &self.folder))
+    }
+
+    fn copy(&self, digest: Digest, to: &mut dyn Write) -> Result<(), BlobError> {
+        let path = self.path(digest);
+        let damaged = || BlobError::Damaged { place: path.display().to_string() };
+        match File::open(&path).and_then(|mut file| copy_hashed(&mut file, to)) {
+            Ok(found) if found.digest == digest => Ok(()),
+            Ok(_) => Err(damaged()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(damaged()),
+            Err(error) => Err(failed_to("copy", &path)(error)),
+        }
+    }
+
+    fn list(&self) -> Result<Vec<StoredBlob>, BlobError> {
+        let list = || {
+            let mut blobs = Vec::new();
+            for entry in fs::read_dir(&self.folder)? {
+                let entry = entry?;
+                // Anything else is a file on its way in.
+                if let Ok(digest) = entry.file_name().to_string_lossy().parse() {
+                    blobs.push(StoredBlob { digest, size: entry.metadata()?.len() });
+                }
+            }
+            Ok(blobs)
+        };
+        list().map_err(failed_to("list", &self.folder))
+    }
+
+    fn remove(&self, digest: Digest) -> Result<(), BlobError> {
+        let path = self.path(digest);
+        fs::remove_file(&path).map_err(failed_to("remove", &path))
+    }
+}
+
+fn copy_hashed(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<StoredBlob> {
+    let mut hashing = Hashing { to, hasher: Sha256::new() };
+    let size = io::copy(&mut BufReader::with_capacity(COPY_BUFFER_BYTES, from), &mut hashing)?;
+    Ok(StoredBlob { digest: Digest(hashing.hasher.finalize().into()), size })
+}
+
+struct Hashing<'a> {
+    to: &'a mut dyn Write,
+    hasher: Sha256,
+}
+
+impl Write for Hashing<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.to.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.to.flush()
+    }
+}
+
+fn failed_to(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> BlobError {
+    move |cause| BlobError::Io { action, place: path.display().to_string(), cause }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damage_is_noticed_and_storing_again_mends_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let blobs = FolderBlobs::new(folder.path().to_owned());
+        let digest = blobs.put(&mut &b"script"[..]).unwrap().digest;
+        fs::write(blobs.path(digest), "scrapt").unwrap();
+
+        assert!(matches!(blobs.copy(digest, &mut Vec::new()), Err(BlobError::Damaged { .. })));
+
+        blobs.put(&mut &b"script"[..]).unwrap();
+        blobs.copy(digest, &mut Vec::new()).unwrap();
+    }
+}
