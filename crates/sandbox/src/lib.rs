@@ -1,1 +1,28 @@
 //! Confined processes.
+//!
+//! A [`Sandbox`] starts one small *launcher* process. For each [`Cell`], the launcher forks a
+//! *warden*, which sets the confinement up and then runs commands in it as the Runner asks. Each of
+//! them ends all that is under it when its channel to the Runner closes, for whatever reason.
+//!
+//! `view` decides which files a cell sees, and `launcher` enforces that.
+
+mod cell;
+mod error;
+mod folder;
+mod launcher;
+mod policy;
+mod sandbox;
+mod sys;
+mod tree;
+mod view;
+mod wire;
+
+pub use crate::{
+    cell::{Cell, Command, Exit},
+    error::Error,
+    folder::{Folder, Place},
+    launcher::{LAUNCHER_ARGUMENT, launcher_main},
+    policy::{Level, Limit, Limits, Policy},
+    sandbox::{Options, Sandbox},
+    tree::remove_tree,
+};

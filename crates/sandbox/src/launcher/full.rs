@@ -1,0 +1,172 @@
+//! The `full` level: a cell's own namespaces.
+//!
+//! They all belong to the launcher's user namespace, and the cell then moves into a user namespace
+//! below that. So no privilege that it can gain there, by nesting further, applies to them.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    net::TcpListener,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::{MetadataExt, symlink},
+    },
+    path::{Path, PathBuf},
+};
+
+use rustix::{
+    fs::CWD,
+    mount::{MountFlags, mount, mount_bind, mount_bind_recursive},
+    net::{AddressFamily, SocketType},
+    process::{Resource, chdir, fchdir, getegid, geteuid},
+    thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space},
+};
+
+use super::{
+    processes,
+    template::{READ_ONLY, WRITABLE, attach, copy_of},
+    warden::listen,
+};
+use crate::{
+    Folder, Place,
+    error::{Fault, Step},
+    folder::INSIDE,
+    sys::{self, Reach},
+    wire::Specification,
+};
+
+/// Who root is inside. User 0 would keep its privileges when it starts a program.
+const STAND_IN_FOR_ROOT: u32 = 1000;
+
+pub(super) struct Namespaces {
+    user: u32,
+    group: u32,
+    /// What to cover in `/proc`, if the Runner is root. The kernel lets its settings be written by
+    /// whoever is root outside, even one who has no privileges.
+    kernel_controls: Option<Vec<PathBuf>>,
+}
+
+impl Namespaces {
+    /// Gives the launcher the privileges that making cells takes.
+    pub(super) fn enter() -> Result<Namespaces, Fault> {
+        let (outer_user, group) = (geteuid().as_raw(), getegid().as_raw());
+        let owns_kernel = fs::metadata("/proc/sys").step("read /proc")?.uid() == outer_user;
+        let kernel_controls = owns_kernel.then(kernel_controls).transpose().step("read /proc")?;
+        let user = if outer_user == 0 { STAND_IN_FOR_ROOT } else { outer_user };
+        let namespaces = Namespaces { user, group, kernel_controls };
+        namespaces.new_user_namespace(outer_user)?;
+        sys::unshare(UnshareFlags::NEWNS).step("make a mount namespace")?;
+        // With a cgroup namespace, a cell could mount the Runner's cgroup and freeze or kill it.
+        set("/proc/sys/user/max_cgroup_namespaces", "0").step("forbid cgroup namespaces")?;
+        Ok(namespaces)
+    }
+
+    fn new_user_namespace(&self, outer_user: u32) -> Result<(), Fault> {
+        let Namespaces { user, group, .. } = self;
+        sys::unshare(UnshareFlags::NEWUSER).step("make a user namespace")?;
+        set("/proc/self/setgroups", "deny")
+            .and_then(|()| set("/proc/self/uid_map", &format!("{user} {outer_user} 1")))
+            .and_then(|()| set("/proc/self/gid_map", &format!("{group} {group} 1")))
+            .step("map the user into a user namespace")
+    }
+
+    /// Confines this process, which must be the first of a new pid namespace. Returns the cell's
+    /// folder, by a handle that leads no higher, and its listeners.
+    pub(super) fn confine(
+        &self,
+        cell: &Specification,
+        place: &Place,
+        template: OwnedFd,
+    ) -> Result<(OwnedFd, Vec<TcpListener>), Fault> {
+        let folder = copy_of(&place.outside, WRITABLE).step("mount the cell's folder")?;
+        move_into_link_name_space(template.as_fd(), Some(LinkNameSpaceType::Mount))
+            .step("enter the prepared mounts")?;
+        sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC)
+            .step("make mount, network and IPC namespaces")?;
+        mount_folders(&folder, &place.inside).step("mount the cell's folders")?;
+        let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
+        mount(c"devpts", c"/dev/pts", c"devpts", flags, c"newinstance,ptmxmode=0666,mode=0620")
+            .step("mount /dev/pts")?;
+
+        // The warden reports a cell that passes its limit; this stops one that outruns the warden.
+        let most_processes = cell.limits.processes().saturating_mul(2).saturating_add(16);
+        self.mount_proc(most_processes).step("mount /proc")?;
+
+        let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None);
+        sys::raise_loopback(socket.step("open a socket")?.as_fd()).step("bring loopback up")?;
+        let listeners = listen(&cell.ports)?;
+
+        self.new_user_namespace(self.user)?;
+        processes::lower_limit(Resource::Nproc, most_processes).step("limit processes")?;
+        Ok((folder, listeners))
+    }
+
+    fn mount_proc(&self, most_processes: u64) -> io::Result<()> {
+        // Relative paths go on leading to the template's read-only one.
+        chdir(c"/proc")?;
+        let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+        mount(c"proc", c"/proc", c"proc", flags, None)?;
+        if let Some(controls) = &self.kernel_controls {
+            // Root is exempt from the limit on processes, but not from running out of numbers.
+            if has_private_pid_max() {
+                const RESERVED: u64 = 300;
+                const HIGHEST: u64 = 1 << 22;
+                let highest = most_processes.saturating_add(RESERVED).min(HIGHEST);
+                set("/proc/sys/kernel/pid_max", &highest.to_string())?;
+            }
+            for name in controls {
+                mount_bind_recursive(name, Path::new("/proc").join(name))?;
+            }
+        }
+        Ok(chdir(c"/")?)
+    }
+}
+
+/// Each folder is a mount of its own in a read-only one, so it cannot be moved or get a sibling.
+fn mount_folders(folder: &OwnedFd, inside: &Path) -> io::Result<()> {
+    let top = Path::new(INSIDE);
+    // A mount can be copied from only once it is attached. The next one covers it.
+    attach(folder, top)?;
+    fchdir(folder)?;
+    mount(c"tmpfs", top, c"tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=755")?;
+    fs::create_dir(inside)?;
+    for folder in Folder::ALL {
+        let target = folder.under(inside);
+        fs::create_dir(&target)?;
+        mount_bind(folder.name(), &target)?;
+    }
+    sys::restrict_mount(CWD, Folder::Inputs.under(inside), READ_ONLY, Reach::Mount)?;
+    symlink(Folder::Home.under(inside), Folder::Home.under(top))?;
+    let shared_memory = top.join("shm");
+    fs::create_dir(&shared_memory)?;
+    mount_bind(shared_memory, c"/dev/shm")?;
+    sys::restrict_mount(CWD, top, READ_ONLY, Reach::Mount)
+}
+
+/// The entries of `/proc` under which something of the whole machine can be written.
+fn kernel_controls() -> io::Result<Vec<PathBuf>> {
+    fn is_control(entry: &fs::DirEntry) -> bool {
+        match entry.metadata() {
+            Ok(found) if found.is_dir() => fs::read_dir(entry.path())
+                .map_or(true, |entries| entries.flatten().any(|entry| is_control(&entry))),
+            Ok(found) => found.is_file() && found.mode() & 0o222 != 0,
+            Err(_) => false,
+        }
+    }
+    let entries = fs::read_dir("/proc")?.collect::<io::Result<Vec<_>>>()?;
+    let controls =
+        entries.iter().filter(|entry| processes::pid_of(entry).is_none() && is_control(entry));
+    Ok(controls.map(|entry| entry.file_name().into()).collect())
+}
+
+/// Before Linux 6.14, `pid_max` was one setting for the whole machine.
+fn has_private_pid_max() -> bool {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    let mut numbers = release.split(['.', '-']).map(|number| number.parse().unwrap_or(0u32));
+    (numbers.next(), numbers.next()) >= (Some(6), Some(14))
+}
+
+fn set(path: &str, value: &str) -> io::Result<()> {
+    File::options().write(true).open(path)?.write_all(value.as_bytes())
+}

@@ -1,0 +1,110 @@
+//! The small process from which every cell is made, and the processes that it makes.
+//!
+//! Copying the Runner would be slow, unsafe among its threads, and would copy its keys. The launcher
+//! is a fresh start of the same executable with one thread and an empty environment.
+
+mod command;
+mod folders;
+mod full;
+mod processes;
+mod reduced;
+mod seccomp;
+mod template;
+mod warden;
+
+use std::{
+    io,
+    os::fd::{AsFd, OwnedFd},
+    path::PathBuf,
+};
+
+use rustix::{process::Resource, thread::UnshareFlags};
+
+use crate::{
+    Level,
+    error::{Fault, Step},
+    remove_tree, sys,
+    wire::{self, Greeting, Report, Request},
+};
+
+/// The first argument with which the executable must call [`launcher_main`].
+pub const LAUNCHER_ARGUMENT: &str = "--sandbox-launcher";
+
+/// Serves the [`Sandbox`](crate::Sandbox) that started this process. Call it before any thread is
+/// started or any file is opened.
+pub fn launcher_main() -> ! {
+    let runner = rustix::stdio::stdin();
+    let Ok((Greeting { level, cells }, _)) = wire::receive(runner) else { sys::exit(2) };
+    let cells = PathBuf::from(cells);
+    match Launcher::new(level, cells.clone()) {
+        Ok(launcher) => {
+            report(runner, Report::Ready);
+            while let Ok((request, descriptors)) = wire::receive(runner) {
+                launcher.serve(request, descriptors);
+                processes::reap(|_, _| {});
+            }
+        }
+        Err(fault) => report(runner, Report::Failed(fault)),
+    }
+    // The Runner has finished, or has been killed.
+    processes::kill_all(|_, _| {});
+    sys::exit(remove_tree(cells).is_err().into())
+}
+
+struct Launcher {
+    level: Level,
+    cells: PathBuf,
+    /// Present at `full`.
+    namespaces: Option<full::Namespaces>,
+}
+
+impl Launcher {
+    fn new(level: Level, cells: PathBuf) -> Result<Launcher, Fault> {
+        if level != Level::None {
+            sys::forget_inheritance().step("close inherited descriptors")?;
+        }
+        // No terminal to read or to type into, and its Ctrl-C is for the Runner alone.
+        rustix::process::setsid().step("leave the terminal")?;
+        processes::adopt_orphans()?;
+        // A core dump would be written, or handed to a program, outside the cell.
+        processes::lower_limit(Resource::Core, 0).step("turn core dumps off")?;
+        let namespaces = match level {
+            Level::Full => Some(full::Namespaces::enter()?),
+            Level::Reduced => reduced::check_kernel().map(|()| None)?,
+            Level::None => None,
+        };
+        if level != Level::None {
+            // Installed once here, it is inherited by every cell for nothing.
+            seccomp::install(seccomp::everywhere()).step("install a seccomp filter")?;
+        }
+        Ok(Launcher { level, cells, namespaces })
+    }
+
+    fn serve(&self, request: Request, descriptors: Vec<OwnedFd>) {
+        let mut descriptors = descriptors.into_iter();
+        let Some(channel) = descriptors.next() else { return };
+        let namespaces = match (&request, self.level) {
+            (Request::Cell(_), Level::Full) => UnshareFlags::NEWPID,
+            _ => UnshareFlags::empty(),
+        };
+        let child = || {
+            // The Runner must see the end of the launcher's channel when the launcher ends.
+            let done = rustix::stdio::dup2_stdin(rustix::stdio::stdout())
+                .step("close the launcher's channel")
+                .and_then(|()| match request {
+                    Request::Template => template::serve(channel.as_fd()),
+                    Request::Cell(cell) => warden::serve(self, cell, &channel, descriptors.next()),
+                });
+            done.map_or_else(|fault| report(&channel, Report::Failed(fault)), drop);
+            0
+        };
+        if let Err(fault) = sys::fork(namespaces, child).step("start a process") {
+            report(&channel, Report::Failed(fault));
+        }
+    }
+}
+
+fn report(channel: impl AsFd, report: Report) {
+    // If nobody listens any more, the next attempt to receive says so.
+    let _: io::Result<()> = wire::send(channel, &report, &[]);
+}

@@ -1,0 +1,190 @@
+//! The process that keeps one cell: it starts the commands, watches the limits, and leaves nothing
+//! running. At `full` it is the cell's first process, so the kernel ends the cell with it.
+
+use std::{
+    io,
+    net::{Ipv4Addr, TcpListener},
+    os::fd::{AsFd, OwnedFd},
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    fs::CWD,
+    io::retry_on_intr,
+    process::{
+        DumpableBehavior, Pid, PidfdFlags, WaitOptions, WaitStatus, pidfd_open,
+        set_dumpable_behavior, setsid, waitpid,
+    },
+    thread::UnshareFlags,
+};
+
+use super::{
+    Launcher, command, folders,
+    processes::{self, Process},
+    reduced::Rules,
+    report,
+};
+use crate::{
+    Exit, Folder, Limit, Limits, Place,
+    error::{Fault, Step},
+    sys, tree,
+    wire::{self, Invocation, Order, Report, Specification},
+};
+
+/// The limits are checked this often, or less if checking would take over a fiftieth of the time.
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+const LONGEST_WATCH_INTERVAL: Duration = Duration::from_secs(2);
+
+struct Warden<'a> {
+    channel: &'a OwnedFd,
+    folder: OwnedFd,
+    limits: Limits,
+    /// At `reduced`, only the commands are confined.
+    rules: Option<Rules>,
+}
+
+pub(super) fn serve(
+    launcher: &Launcher,
+    cell: Specification,
+    channel: &OwnedFd,
+    template: Option<OwnedFd>,
+) -> Result<(), Fault> {
+    let place_of = |number| Place::of_cell(launcher.level, &launcher.cells, number);
+    let place = place_of(cell.number);
+    let vacated = cell.successor_to.map(|number| place_of(number).outside);
+    folders::prepare(&place.outside, vacated.as_deref()).step("make the cell's folders")?;
+    // A process cannot join a group of another session, so cells stay apart.
+    setsid().step("start a session")?;
+
+    let (folder, listeners) = if let Some(namespaces) = &launcher.namespaces {
+        let template = template.ok_or(io::ErrorKind::InvalidInput).step("receive the mounts")?;
+        namespaces.confine(&cell, &place, template)?
+    } else {
+        processes::adopt_orphans()?;
+        let folder = tree::open_folder(CWD, &place.outside).step("open the cell's folder")?;
+        (folder, listen(&Vec::from_iter(cell.ports.iter().copied().filter(|&port| port == 0)))?)
+    };
+    // Its descriptors and its memory are then closed to the commands.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable).step("shield the warden")?;
+
+    let rules = cell.layout.as_ref().map(|layout| {
+        let bound = listeners.iter().flat_map(TcpListener::local_addr).map(|at| at.port());
+        let fixed = cell.ports.iter().copied().filter(|&port| port != 0);
+        Rules::new(layout, &place.outside, &Vec::from_iter(bound.chain(fixed)))
+    });
+    let warden = Warden { channel, folder, limits: cell.limits, rules: rules.transpose()? };
+    warden.probe(&place.inside).step("write to staging from inside")?;
+    let handles = Vec::from_iter(listeners.iter().map(AsFd::as_fd));
+    if wire::send(channel, &Report::Ready, &handles).is_ok() {
+        // Below `full`, holding the ports keeps them from passing to a stranger.
+        warden.obey();
+    }
+    folders::empty(warden.folder.as_fd()).step("empty the cell's folders")?;
+    report(channel, Report::Vacated);
+    Ok(())
+}
+
+/// Listens on loopback, in the order given.
+pub(super) fn listen(ports: &[u16]) -> Result<Vec<TcpListener>, Fault> {
+    // Fixed ports go first, so that a free one is never one of them.
+    let mut ports = Vec::from_iter(ports.iter().copied().enumerate());
+    ports.sort_by_key(|&(_, port)| port == 0);
+    let mut listeners = Vec::new();
+    for (index, port) in ports {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
+            .step(format_args!("listen on port {port}"))?;
+        listeners.push((index, listener));
+    }
+    listeners.sort_by_key(|&(index, _)| index);
+    Ok(listeners.into_iter().map(|(_, listener)| listener).collect())
+}
+
+impl Warden<'_> {
+    fn probe(&self, inside: &Path) -> io::Result<()> {
+        let Some(rules) = &self.rules else { return folders::probe(inside) };
+        let child = sys::fork(UnshareFlags::empty(), || {
+            let probed = rules.enforce().and_then(|()| folders::probe(inside));
+            probed.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0)
+        })?;
+        match waitpid(Some(child), WaitOptions::empty())?.and_then(|(_, end)| end.exit_status()) {
+            Some(0) => Ok(()),
+            code => Err(io::Error::from_raw_os_error(code.unwrap_or(libc::EIO))),
+        }
+    }
+
+    /// Returns when the Runner hangs up or is gone.
+    fn obey(&self) {
+        while let Ok((order, streams)) = wire::receive(self.channel) {
+            // By the time that a `Kill` is read, it has had its effect.
+            if let Order::Run(invocation) = order {
+                let ended = self.run(invocation, streams);
+                report(self.channel, ended.map_or_else(Report::Failed, Report::Ended));
+            }
+        }
+    }
+
+    fn run(&self, invocation: Invocation, streams: Vec<OwnedFd>) -> Result<Exit, Fault> {
+        let command = command::start(invocation, streams, self.rules.as_ref())?;
+        report(self.channel, Report::Started);
+        let mut exit = Exit::Signal(libc::SIGKILL);
+        let mut note_end = |pid, status: WaitStatus| {
+            if pid == command {
+                let signal = status.terminating_signal().map(Exit::Signal);
+                exit = status.exit_status().map(Exit::Code).or(signal).unwrap_or(exit);
+            }
+        };
+        let passed = self.watch(command, &mut note_end);
+        processes::kill_all(note_end);
+        let passed = passed.step("watch the command")?.or_else(|| self.staging_limit_passed());
+        Ok(passed.map_or(exit, Exit::Exceeded))
+    }
+
+    /// Returns when the command ends, a limit is passed, or the Runner has something to say.
+    fn watch(
+        &self,
+        command: Pid,
+        mut note_end: impl FnMut(Pid, WaitStatus),
+    ) -> io::Result<Option<Limit>> {
+        let command = pidfd_open(command, PidfdFlags::empty())?;
+        let mut events = [&command, self.channel].map(|source| PollFd::new(source, PollFlags::IN));
+        let mut interval = WATCH_INTERVAL;
+        loop {
+            let timeout = Timespec::try_from(interval).map_err(io::Error::other)?;
+            if retry_on_intr(|| poll(&mut events, Some(&timeout)))? > 0 {
+                return Ok(None);
+            }
+            let start = Instant::now();
+            processes::reap(&mut note_end);
+            if let Some(limit) =
+                self.process_limit_passed()?.or_else(|| self.staging_limit_passed())
+            {
+                return Ok(Some(limit));
+            }
+            interval = (start.elapsed() * 50).clamp(WATCH_INTERVAL, LONGEST_WATCH_INTERVAL);
+        }
+    }
+
+    fn process_limit_passed(&self) -> io::Result<Option<Limit>> {
+        let processes = processes::descendants()?;
+        let total = |measure: fn(&Process) -> u64| processes.iter().map(measure).sum::<u64>();
+        let (count, bytes) = (self.limits.processes(), self.limits.memory_bytes());
+        Ok(if total(|process| process.threads) > count {
+            Some(Limit::Processes(count))
+        } else if total(|process| process.resident_bytes) > bytes
+            && total(Process::proportional_bytes) > bytes
+        {
+            Some(Limit::Memory(bytes))
+        } else {
+            None
+        })
+    }
+
+    fn staging_limit_passed(&self) -> Option<Limit> {
+        let bytes = self.limits.staging_bytes();
+        (tree::size(self.folder.as_fd(), Folder::Staging.name()) > bytes)
+            .then_some(Limit::Staging(bytes))
+    }
+}

@@ -1,0 +1,114 @@
+//! The system calls that have no safe wrapper. This is the project's only `unsafe`.
+//!
+//! All of them are made in the launcher or a copy of it. Those processes never start a thread,
+//! which is what [`fork`] and [`before_exec`] rely on.
+#![allow(unsafe_code)]
+
+use std::{
+    ffi::c_long,
+    io, mem,
+    os::{
+        fd::{AsRawFd, BorrowedFd},
+        unix::process::CommandExt,
+    },
+    process::Command,
+};
+
+use rustix::{mount::MountAttrFlags, path::Arg, process::Pid, thread::UnshareFlags};
+
+fn checked(result: impl Into<c_long>) -> io::Result<c_long> {
+    match result.into() {
+        -1 => Err(io::Error::last_os_error()),
+        value => Ok(value),
+    }
+}
+
+/// Runs `child` in a copy of this process, which exits with the code that it returns.
+pub(crate) fn fork(namespaces: UnshareFlags, child: impl FnOnce() -> i32) -> io::Result<Pid> {
+    let flags = c_long::from(namespaces.bits()) | c_long::from(libc::SIGCHLD);
+    // SAFETY: with no stack and no sharing flag this is `fork`. There is no other thread, so the
+    // copy inherits no lock that is held and may run any code.
+    let pid = checked(unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) })?;
+    match i32::try_from(pid).ok().and_then(Pid::from_raw) {
+        Some(pid) => Ok(pid),
+        None => exit(child()),
+    }
+}
+
+/// Ends the process without the exit handlers, which belong to the one it was copied from.
+pub(crate) fn exit(code: i32) -> ! {
+    // SAFETY: nothing runs afterwards.
+    unsafe { libc::_exit(code) }
+}
+
+pub(crate) fn before_exec(
+    command: &mut Command,
+    hook: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) {
+    // SAFETY: the parent has one thread, so the hook may allocate.
+    unsafe { command.pre_exec(hook) };
+}
+
+pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
+    // SAFETY: the danger is a descriptor table that other threads still use, and there are none.
+    Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
+}
+
+/// Drops what the Runner's own parent left to it: open descriptors, and ignored signals.
+/// Must come before anything is opened.
+pub(crate) fn forget_inheritance() -> io::Result<()> {
+    for signal in (1..32).filter(|&signal| signal != libc::SIGPIPE) {
+        // SAFETY: the default action runs no code of ours. It fails, harmlessly, for KILL and STOP.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    // SAFETY: nothing in this process owns a descriptor above the standard three yet.
+    checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }).map(drop)
+}
+
+pub(crate) enum Reach {
+    Mount,
+    Tree,
+}
+
+/// Adds restrictions to a mount, and stops later mounts of the machine from appearing under it.
+pub(crate) fn restrict_mount(
+    folder: BorrowedFd<'_>,
+    path: impl Arg,
+    restrictions: MountAttrFlags,
+    reach: Reach,
+) -> io::Result<()> {
+    let path = path.into_c_str()?;
+    let attributes = libc::mount_attr {
+        attr_set: restrictions.bits().into(),
+        attr_clr: 0,
+        propagation: libc::MS_PRIVATE,
+        userns_fd: 0,
+    };
+    let flags = match reach {
+        Reach::Mount => libc::AT_EMPTY_PATH,
+        Reach::Tree => libc::AT_EMPTY_PATH | libc::AT_RECURSIVE,
+    };
+    let (folder, size) = (folder.as_raw_fd(), size_of_val(&attributes));
+    // SAFETY: the kernel only reads the path and `size` bytes of `attributes`; both outlive the call.
+    checked(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, folder, path.as_ptr(), flags, &attributes, size)
+    })
+    .map(drop)
+}
+
+/// Brings up the loopback interface of the network namespace that `socket` belongs to.
+pub(crate) fn raise_loopback(socket: BorrowedFd<'_>) -> io::Result<()> {
+    // SAFETY: `ifreq` is plain integers and a pointer that may be null.
+    let mut request: libc::ifreq = unsafe { mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+    request.ifr_ifru.ifru_flags = const { libc::IFF_UP.to_le_bytes()[0] }.into();
+    // SAFETY: this request reads one `ifreq`.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
+}
+
+/// The version of Landlock that the kernel speaks.
+pub(crate) fn landlock_version() -> io::Result<c_long> {
+    const ASK_FOR_VERSION: u32 = 1;
+    // SAFETY: with this flag the call touches no memory and makes no descriptor.
+    checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, ASK_FOR_VERSION) })
+}
