@@ -1,11 +1,18 @@
 //! A workflow that has passed every check, with defaults filled in and references resolved.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use sekisho_agent_cli::Definition;
 use sekisho_contract::{Check, Expr, Schema, Template};
 use sekisho_protocol::{Budget, Json, ModelName, Provider, Tools};
+use serde::Deserialize;
 
 /// A position in [`Plan::jobs`].
 pub type JobIndex = usize;
@@ -13,6 +20,7 @@ pub type JobIndex = usize;
 #[derive(Debug)]
 pub struct Plan {
     pub name: String,
+    pub description: Option<String>,
     pub inputs: IndexMap<String, Input>,
     pub budget: Budget,
     /// Those that the file adds to the built-in ones.
@@ -33,7 +41,8 @@ pub struct Input {
 }
 
 /// `Files` is a list of files; `Dir` maps each relative path to its file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum InputKind {
     String,
     Integer,
@@ -48,6 +57,7 @@ pub enum InputKind {
 #[derive(Debug)]
 pub struct Job {
     pub name: String,
+    pub description: Option<String>,
     pub kind: Kind,
     pub with: IndexMap<String, Binding>,
     /// Each job that this one waits for, once, whether it is referred to or listed. A job that has
@@ -79,6 +89,16 @@ pub enum Kind {
     Ask(Template),
 }
 
+impl Kind {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Run(_) => "run",
+            Self::Agent(_) => "agent",
+            Self::Ask(_) => "ask",
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Command {
     Shell(String),
@@ -103,6 +123,12 @@ pub struct Binding {
     pub required: bool,
     pub allow_unused: bool,
     pub schema: Option<Schema>,
+}
+
+/// `INPUT_<NAME>`: the variable that holds the `with` entry of this name.
+pub fn input_variable(name: &str) -> String {
+    let name = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
+    format!("INPUT_{}", name.collect::<String>().to_ascii_uppercase())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,7 +184,10 @@ pub enum Workspace {
     ReadOnly,
     Write,
     /// `repo` is relative to the workflow's folder, unless absolute.
-    Clone { repo: Template, reference: Option<Template> },
+    Clone {
+        repo: Template,
+        reference: Option<Template>,
+    },
     /// The clone of that job, with its change applied.
     From(JobIndex),
 }
@@ -182,6 +211,18 @@ pub struct Limits {
 pub struct OnRefusal {
     pub by_code: BTreeMap<String, Route>,
     pub otherwise: Route,
+}
+
+impl OnRefusal {
+    /// Each job that may stand in, once.
+    pub fn fallbacks(&self) -> impl Iterator<Item = JobIndex> + use<> {
+        let routes = self.by_code.values().chain([&self.otherwise]);
+        let jobs = routes.filter_map(|route| match route {
+            Route::Fallback(job) => Some(*job),
+            _ => None,
+        });
+        jobs.collect::<BTreeSet<_>>().into_iter()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

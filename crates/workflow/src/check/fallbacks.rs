@@ -1,0 +1,99 @@
+//! A fallback must be able to stand in for the job that names it.
+
+use sekisho_contract::Compatibility;
+
+use super::{PATCH, Written, glob_matches, has_clone, may_give};
+use crate::{
+    Job, Kind,
+    diagnostic::{Code, Problems},
+    draft::LinkKind,
+};
+
+pub(super) fn check(jobs: &[Job], written: &Written, problems: &mut Problems) {
+    for (guarded, draft) in jobs.iter().zip(written.drafts) {
+        for link in draft.linked(LinkKind::Fallback) {
+            let is_known = !draft.reply_is_unknown && !written.drafts[link.job].reply_is_unknown;
+            let misfit = || misfit(guarded, &jobs[link.job]).filter(|_| is_known);
+            if let Some((message, fix)) = unfit_role(guarded, &jobs[link.job]).or_else(misfit) {
+                problems.add(Code::InvalidFallback, link.span, message, fix);
+            }
+        }
+        if guarded.is_fallback {
+            let keys = draft.written;
+            let own_course = [
+                ("if", keys.condition.span()),
+                ("each", keys.each.span()),
+                ("send_back", keys.send_back.span()),
+            ];
+            for (key, span) in own_course.into_iter().filter_map(|(key, span)| Some((key, span?))) {
+                let message =
+                    format!("`{}` is a fallback, so it cannot have `{key}`", guarded.name);
+                problems.add(
+                    Code::InvalidFallback,
+                    span,
+                    message,
+                    "set that on the job that it stands in for",
+                );
+            }
+        }
+    }
+}
+
+fn unfit_role(guarded: &Job, fallback: &Job) -> Option<(String, String)> {
+    let name = &guarded.name;
+    let (message, fix) = if matches!(guarded.kind, Kind::Ask(_)) {
+        (
+            format!("no fallback stands in for a person, and `{name}` asks one"),
+            "use `fail` or `continue`",
+        )
+    } else if *name == fallback.name {
+        (format!("`{name}` cannot be its own fallback"), "use `retries`, or name another job")
+    } else if guarded.is_fallback {
+        (
+            format!("`{name}` is a fallback itself, so it cannot have one"),
+            "route each code on the job that it stands in for",
+        )
+    } else {
+        return None;
+    };
+    Some((message, fix.to_owned()))
+}
+
+fn misfit(guarded: &Job, fallback: &Job) -> Option<(String, String)> {
+    let (name, other) = (&guarded.name, &fallback.name);
+    let why = match (&guarded.reply.schema, &fallback.reply.schema) {
+        (None, None) if matches!(fallback.kind, Kind::Ask(_)) => {
+            Some("an approval is not text".to_owned())
+        }
+        (None, None) => None,
+        (None, Some(_)) => Some(format!("`{name}` gives free text")),
+        (Some(_), None) => Some("it has no schema".to_owned()),
+        (Some(wanted), Some(given)) if wanted.json() == given.json() => None,
+        (Some(wanted), Some(given)) => match wanted.covers(given) {
+            Compatibility::Proven => None,
+            Compatibility::Broken { reason, example: None } => Some(reason),
+            Compatibility::Broken { reason, example: Some(example) } => {
+                Some(format!("it may be `{example}`, where {reason}"))
+            }
+            Compatibility::Undecided { reason } => {
+                Some(format!("that it fits cannot be proved ({reason})"))
+            }
+        },
+    };
+    if let Some(why) = why {
+        let message =
+            format!("the result of `{other}` cannot stand in for that of `{name}`: {why}");
+        return Some((message, "give both jobs the same `result`".to_owned()));
+    }
+
+    let is_promised =
+        |file: &&String| fallback.reply.files.iter().any(|own| glob_matches(file, own));
+    if let Some(file) = guarded.reply.files.iter().find(|file| !is_promised(file)) {
+        let message = format!("`{name}` promises `{file}`, but its fallback `{other}` does not");
+        return Some((message, format!("add it to the `files` of `{other}`")));
+    }
+    (has_clone(guarded) && !may_give(fallback, PATCH)).then(|| {
+        let message = format!("`{name}` gives `{PATCH}`, but its fallback `{other}` has no clone");
+        (message, "give both jobs the same `workspace`".to_owned())
+    })
+}

@@ -1,0 +1,93 @@
+//! A plan as a picture. Job names hold only letters, digits, `_` and `-`, so none needs escaping.
+
+use crate::{Job, JobIndex, Kind, Plan};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EdgeKind {
+    Needs,
+    /// Also met by a job that was skipped.
+    After,
+    Fallback,
+    SendBack,
+}
+
+/// Points the way that work flows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    pub from: JobIndex,
+    pub to: JobIndex,
+    pub kind: EdgeKind,
+}
+
+impl EdgeKind {
+    fn label(self) -> Option<&'static str> {
+        match self {
+            Self::Needs => None,
+            Self::After => Some("after"),
+            Self::Fallback => Some("fallback"),
+            Self::SendBack => Some("send back"),
+        }
+    }
+}
+
+impl Plan {
+    pub fn edges(&self) -> Vec<Edge> {
+        let mut edges = Vec::new();
+        for (index, job) in self.jobs.iter().enumerate() {
+            edges.extend(job.needs.iter().map(|need| {
+                let kind = if need.accepts_skipped { EdgeKind::After } else { EdgeKind::Needs };
+                Edge { from: need.job, to: index, kind }
+            }));
+            let fallbacks = job.on_refusal.fallbacks().map(|to| (to, EdgeKind::Fallback));
+            let loops = job.send_back.iter().map(|back| (back.to, EdgeKind::SendBack));
+            edges.extend(fallbacks.chain(loops).map(|(to, kind)| Edge { from: index, to, kind }));
+        }
+        edges
+    }
+
+    pub fn to_mermaid(&self) -> String {
+        // Nodes go by number, since a job may be called `end`.
+        let nodes = self.jobs.iter().enumerate().map(|(index, job)| {
+            let (open, close) = match job.kind {
+                Kind::Run(_) => ("[", "]"),
+                Kind::Agent(_) => ("([", "])"),
+                Kind::Ask(_) => ("{{", "}}"),
+            };
+            format!("    j{index}{open}\"{}\"{close}\n", caption(job, "<br>"))
+        });
+        let edges = self.edges().into_iter().map(|Edge { from, to, kind }| match kind.label() {
+            Some(label) => format!("    j{from} -.->|{label}| j{to}\n"),
+            None => format!("    j{from} --> j{to}\n"),
+        });
+        format!("flowchart TD\n{}", nodes.chain(edges).collect::<String>())
+    }
+
+    pub fn to_dot(&self) -> String {
+        let nodes = self.jobs.iter().map(|job| {
+            let shape = match job.kind {
+                Kind::Run(_) => "box",
+                Kind::Agent(_) => "ellipse",
+                Kind::Ask(_) => "hexagon",
+            };
+            format!("    \"{}\" [shape={shape}, label=\"{}\"];\n", job.name, caption(job, "\\n"))
+        });
+        let edges = self.edges().into_iter().map(|Edge { from, to, kind }| {
+            let style = kind.label().map(|label| format!(" [style=dashed, label=\"{label}\"]"));
+            let (from, to) = (&self.jobs[from].name, &self.jobs[to].name);
+            format!("    \"{from}\" -> \"{to}\"{};\n", style.unwrap_or_default())
+        });
+        format!("digraph {{\n{}}}\n", nodes.chain(edges).collect::<String>())
+    }
+}
+
+fn caption(job: &Job, line_break: &str) -> String {
+    let traits = [
+        (true, job.kind.name()),
+        (job.each.is_some(), "each"),
+        (job.condition.is_some(), "if"),
+        (job.irreversible, "irreversible"),
+    ];
+    let traits: Vec<_> = traits.into_iter().filter_map(|(has, name)| has.then_some(name)).collect();
+    format!("{}{line_break}{}", job.name, traits.join(", "))
+}

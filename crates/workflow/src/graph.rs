@@ -1,0 +1,126 @@
+//! The order of jobs. Nothing here recurses, or keeps a set of ancestors for each job.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::{Job, JobIndex};
+
+pub(crate) struct Graph<'a> {
+    jobs: &'a [Job],
+    /// Each job's place in an order in which every job follows what it needs.
+    position: Vec<usize>,
+    /// What [`Self::has_succeeded_before`] has found out.
+    succeeded_before: HashMap<(JobIndex, JobIndex), bool>,
+}
+
+/// Jobs that each need the next, the last needing the first.
+pub(crate) struct Cycle {
+    /// No more than [`Cycle::SHOWN`] of them.
+    pub(crate) start: Vec<JobIndex>,
+    pub(crate) last: JobIndex,
+    pub(crate) length: usize,
+}
+
+impl Cycle {
+    const SHOWN: usize = 8;
+}
+
+impl<'a> Graph<'a> {
+    pub(crate) fn new(jobs: &'a [Job]) -> Result<Self, Vec<Cycle>> {
+        #[derive(Clone, Copy)]
+        enum Visit {
+            New,
+            OnPath(usize),
+            Done,
+        }
+        let mut visits = vec![Visit::New; jobs.len()];
+        let (mut position, mut placed) = (vec![0; jobs.len()], 0);
+        let mut cycles = Vec::new();
+        for root in 0..jobs.len() {
+            let Visit::New = visits[root] else { continue };
+            visits[root] = Visit::OnPath(0);
+            let mut path = vec![(root, jobs[root].needs.iter())];
+            while let Some((job, needs)) = path.last_mut() {
+                let job = *job;
+                match needs.next().map(|need| (need.job, visits[need.job])) {
+                    Some((next, Visit::New)) => {
+                        visits[next] = Visit::OnPath(path.len());
+                        path.push((next, jobs[next].needs.iter()));
+                    }
+                    Some((_, Visit::OnPath(depth))) => {
+                        let start = path[depth..].iter().map(|(job, _)| *job).take(Cycle::SHOWN);
+                        cycles.push(Cycle {
+                            start: start.collect(),
+                            last: job,
+                            length: path.len() - depth,
+                        });
+                    }
+                    Some((_, Visit::Done)) => {}
+                    None => {
+                        (visits[job], position[job]) = (Visit::Done, placed);
+                        placed += 1;
+                        path.pop();
+                    }
+                }
+            }
+        }
+        if !cycles.is_empty() {
+            return Err(cycles);
+        }
+        Ok(Self { jobs, position, succeeded_before: HashMap::new() })
+    }
+
+    /// Every job after what it needs.
+    pub(crate) fn order(&self) -> Vec<JobIndex> {
+        let mut order = vec![0; self.jobs.len()];
+        for (job, &position) in self.position.iter().enumerate() {
+            order[position] = job;
+        }
+        order
+    }
+
+    /// The jobs on any path from `first` down to `last`, in order. Empty if there is no such path.
+    pub(crate) fn between(&self, first: JobIndex, last: JobIndex) -> Vec<JobIndex> {
+        let mut candidates = vec![last];
+        let mut seen = HashSet::from([last]);
+        let mut next = 0;
+        while let Some(&job) = candidates.get(next) {
+            candidates.extend(self.needs_since(first, job).filter(|need| seen.insert(*need)));
+            next += 1;
+        }
+        candidates.sort_unstable_by_key(|&job| self.position[job]);
+        let mut reached = HashSet::new();
+        candidates.retain(|&job| {
+            let needs = &self.jobs[job].needs;
+            let follows = job == first || needs.iter().any(|need| reached.contains(&need.job));
+            follows && reached.insert(job)
+        });
+        candidates
+    }
+
+    /// Whether `job` can start only once `earlier` has succeeded, and not merely been skipped.
+    /// Asked in [`Self::order`], a long chain below one `earlier` is walked once.
+    pub(crate) fn has_succeeded_before(&mut self, earlier: JobIndex, job: JobIndex) -> bool {
+        let (mut pending, mut seen) = (vec![job], HashSet::from([job]));
+        while let Some(next) = pending.pop() {
+            let known = self.succeeded_before.get(&(earlier, next)).copied();
+            let mut needs = self.jobs[next].needs.iter();
+            if known
+                .unwrap_or_else(|| needs.any(|need| need.job == earlier && !need.accepts_skipped))
+            {
+                self.succeeded_before.insert((earlier, job), true);
+                return true;
+            }
+            if known.is_none() {
+                pending.extend(self.needs_since(earlier, next).filter(|need| seen.insert(*need)));
+            }
+        }
+        self.succeeded_before.insert((earlier, job), false);
+        false
+    }
+
+    /// What `job` needs, less the jobs that come too early to descend from `first`.
+    fn needs_since(&self, first: JobIndex, job: JobIndex) -> impl Iterator<Item = JobIndex> {
+        let needs = self.jobs[job].needs.iter().map(|need| need.job);
+        needs.filter(move |&need| self.position[need] >= self.position[first])
+    }
+}

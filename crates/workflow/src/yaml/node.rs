@@ -1,0 +1,243 @@
+//! A YAML document as a tree, with aliases and merges expanded.
+
+use std::fmt;
+
+use sekisho_contract::{MAX_NESTING, yaml_options};
+use sekisho_protocol::Json;
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::{
+    Error, Location, MessageFormatter, NonFiniteFloatPolicy, Spanned, UserMessageFormatter,
+    budget::BudgetBreach,
+};
+
+use crate::{
+    diagnostic::{Code, Problems},
+    source::Span,
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    /// A scalar's own text. For anything else, the key that it stands under.
+    pub(crate) span: Span,
+    pub(crate) content: Content,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Content {
+    Null,
+    Text(String),
+    /// A number or boolean, with its spelling: where text is wanted, `1.10` is not `1.1`.
+    Plain(Json, String),
+    List(Vec<Node>),
+    Map(Vec<Entry>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub(crate) key: String,
+    pub(crate) key_span: Span,
+    pub(crate) value: Node,
+}
+
+impl Node {
+    pub(crate) fn text(&self) -> Option<&str> {
+        match &self.content {
+            Content::Text(text) | Content::Plain(_, text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// `yes` and `no` count only where nothing but a boolean can be meant.
+    pub(crate) fn boolean(&self) -> Option<bool> {
+        match self.text()?.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Some(true),
+            "false" | "no" | "off" => Some(false),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn entries_mut(&mut self) -> Option<&mut Vec<Entry>> {
+        match &mut self.content {
+            Content::Map(entries) => Some(entries),
+            _ => None,
+        }
+    }
+
+    /// Roughly the memory that a copy takes.
+    pub(crate) fn weight(&self) -> usize {
+        size_of::<Self>()
+            + match &self.content {
+                Content::List(items) => items.iter().map(Self::weight).sum(),
+                Content::Map(entries) => {
+                    entries.iter().map(|e| e.key.len() + e.value.weight()).sum()
+                }
+                _ => self.text().map_or(0, str::len),
+            }
+    }
+
+    /// Fills in what the parser does not hand to a visitor.
+    fn finish(&mut self, source: &str, parent: Span) {
+        match &mut self.content {
+            Content::Text(_) => return,
+            Content::Plain(value, spelling) => {
+                let written = source.get(self.span.range()).filter(|text| !text.is_empty());
+                *spelling = written.map_or_else(|| value.to_string(), str::to_owned);
+                return;
+            }
+            _ => self.span = parent,
+        }
+        match &mut self.content {
+            Content::List(items) => {
+                for item in items {
+                    let place = match &item.content {
+                        Content::Map(entries) => entries.first().map(|entry| entry.key_span),
+                        _ => None,
+                    };
+                    item.finish(source, place.unwrap_or(parent));
+                }
+            }
+            Content::Map(entries) => {
+                entries.iter_mut().for_each(|entry| entry.value.finish(source, entry.key_span));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Parses the workflow file.
+pub(crate) fn parse(source: &str, problems: &mut Problems) -> Option<Node> {
+    let mut options = yaml_options();
+    options.non_finite_float_policy = NonFiniteFloatPolicy::PassThrough;
+    match serde_saphyr::from_str_with_options::<Node>(source, options) {
+        Ok(mut root) => {
+            root.finish(source, Span::default());
+            Some(root)
+        }
+        Err(error) => {
+            report(&error, source, problems);
+            None
+        }
+    }
+}
+
+fn report(error: &Error, source: &str, problems: &mut Problems) {
+    let offset = error.location().map_or(0, |location| location.span().offset());
+    let at = source.char_indices().nth(usize::try_from(offset).unwrap_or(usize::MAX));
+    let (start, width) = at.map_or((source.trim_end().len(), 0), |(at, c)| (at, c.len_utf8()));
+    let span = Span { file: 0, start, end: start + width };
+    let line = source[source[..start].rfind('\n').map_or(0, |at| at + 1)..].lines().next();
+    let line = line.unwrap_or_default();
+
+    let mut too_large = |message: String| {
+        problems.add(Code::TooLarge, span, message, "split the workflow, or move data to an input");
+    };
+    let (message, fix) = match error.original_error() {
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            return too_large(format!("the file is nested more than {MAX_NESTING} levels deep"));
+        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
+            return too_large(
+                "with its aliases expanded, the file holds too many values".to_owned(),
+            );
+        }
+        Error::UnsupportedTag { tag, .. } => (
+            format!("YAML reads `{tag}` as a tag"),
+            "put quotes around a value that starts with `!`",
+        ),
+        Error::DuplicateMappingKey { key: Some(key), .. } => {
+            (format!("the key `{key}` is given twice"), "remove or rename one of them")
+        }
+        Error::MultipleDocuments { .. } => {
+            ("the file holds more than one YAML document".to_owned(), "keep one workflow in a file")
+        }
+        other => {
+            let fix = if line.trim_start_matches(' ').starts_with(['\t', '\u{3000}', '\u{a0}']) {
+                "indent with plain spaces"
+            } else {
+                "check the indentation, and put quotes around a value that holds `: `, ` #`, a \
+                 bracket or a brace"
+            };
+            (UserMessageFormatter.format_message(other).into_owned(), fix)
+        }
+    };
+    problems.add(Code::InvalidYaml, span, message, fix);
+}
+
+fn span_of(location: Location) -> Span {
+    let bytes = |count: Option<u64>| count.and_then(|count| count.try_into().ok()).unwrap_or(0);
+    let start = bytes(location.span().byte_offset());
+    Span { file: 0, start, end: start + bytes(location.span().byte_len()) }
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let Spanned { value, defined, .. } = Spanned::deserialize(from)?;
+        Ok(Self { span: span_of(defined), content: value })
+    }
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(ContentVisitor)
+    }
+}
+
+struct ContentVisitor;
+
+fn plain<E>(value: impl Into<Json>) -> Result<Content, E> {
+    Ok(Content::Plain(value.into(), String::new()))
+}
+
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a YAML value")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Content, E> {
+        Ok(Content::Null)
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Content, E> {
+        plain(value)
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Content, E> {
+        plain(value)
+    }
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Content, E> {
+        plain(value)
+    }
+
+    fn visit_i128<E: de::Error>(self, value: i128) -> Result<Content, E> {
+        plain(value as f64)
+    }
+
+    fn visit_u128<E: de::Error>(self, value: u128) -> Result<Content, E> {
+        plain(value as f64)
+    }
+
+    /// One that is not finite (a commit called `1e999`) becomes null, and is good only as text.
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Content, E> {
+        plain(value)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Content, E> {
+        Ok(Content::Text(text.to_owned()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Content, A::Error> {
+        let items = std::iter::from_fn(|| seq.next_element().transpose());
+        items.collect::<Result<_, _>>().map(Content::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
+        let mut entries = Vec::new();
+        while let Some((key, value)) = map.next_entry::<Spanned<String>, Node>()? {
+            entries.push(Entry { key: key.value, key_span: span_of(key.defined), value });
+        }
+        Ok(Content::Map(entries))
+    }
+}
