@@ -38,7 +38,9 @@ pub struct SendRecord {
     /// `cost` rests on another model's price, or on the hold because usage never arrived.
     pub cost_estimated: bool,
     pub outcome: SendOutcome,
-    /// The provider's HTTP status.
+    /// How often the gate put it to the provider, which may turn it down for a passing reason.
+    pub tries: u32,
+    /// The HTTP status of the last try.
     pub status: Option<u16>,
     pub duration_ms: Option<u64>,
     /// Why it was refused or failed.

@@ -1,0 +1,61 @@
+//! Which models a key under `models`, or an entry of `allow_models`, stands for.
+
+use sekisho_protocol::ModelName;
+
+/// The spellings under which a budget may name one model.
+pub(crate) struct Spellings(Vec<String>);
+
+impl Spellings {
+    /// `gpt-5` also stands for `GPT-5` and `gpt-5-2025-08-07`, or a limit could be spelled around.
+    pub(crate) fn of(model: &ModelName) -> Self {
+        let name = model.name.to_lowercase();
+        let name = name.strip_prefix("models/").unwrap_or(&name);
+        let provider = model.provider.to_lowercase();
+        let names = [Some(name), without_version(name)].into_iter().flatten();
+        Self(names.flat_map(|name| [name.to_owned(), format!("{provider}/{name}")]).collect())
+    }
+
+    pub(crate) fn named_by(&self, pattern: &str) -> bool {
+        let pattern = pattern.to_lowercase();
+        self.0.iter().any(|spelling| wildcard(&pattern, spelling))
+    }
+}
+
+fn without_version(name: &str) -> Option<&str> {
+    ["-0000-00-00", "-00000000", "@00000000", "-latest", ":latest"].into_iter().find_map(|shape| {
+        let (stem, suffix) = name.split_at_checked(name.len().checked_sub(shape.len())?)?;
+        let zeroed = suffix.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
+        zeroed.eq(shape.bytes()).then_some(stem)
+    })
+}
+
+fn wildcard(pattern: &str, text: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
+    middle.split('*').fold(between, |text, part| Some(text?.split_once(part)?.1)).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_covers_the_spellings_of_its_model_and_no_sibling() {
+        for (pattern, model, expected) in [
+            ("gpt-5", "openai/gpt-5", true),
+            ("openai/gpt-5", "openai/GPT-5-2025-08-07", true),
+            ("claude-sonnet-4-5", "anthropic/claude-sonnet-4-5-20250929", true),
+            ("gemini-2.5-pro", "gemini/models/gemini-2.5-pro", true),
+            ("llama3", "ollama/llama3:latest", true),
+            ("gpt-*-mini*", "openai/gpt-5-mini", true),
+            ("openai/*", "openai/モデル", true),
+            ("gpt-5", "openai/gpt-5-mini", false),
+            ("azure/gpt-5", "openai/gpt-5", false),
+            ("a*a", "p/a", false),
+        ] {
+            let spellings = Spellings::of(&model.parse().unwrap());
+            assert_eq!(spellings.named_by(pattern), expected, "{pattern} on {model}");
+        }
+    }
+}
