@@ -12,13 +12,18 @@ use serde_json::value::RawValue;
 pub const MAX_DEPTH: usize = 100;
 /// Top-level fields of one body.
 const MAX_FIELDS: usize = 256;
+/// Anthropic's own limit, and more than any window holds.
+const MAX_MESSAGES: usize = 100_000;
 
 /// The shape of a generation request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Wire {
     /// OpenAI Chat Completions.
+    #[serde(rename = "openai_chat")]
     Chat,
     /// OpenAI Responses.
+    #[serde(rename = "openai_responses")]
     Responses,
     /// Anthropic Messages.
     Anthropic,
@@ -39,7 +44,7 @@ impl Wire {
 
 #[derive(Debug, thiserror::Error)]
 pub enum RequestError {
-    #[error("the request body is not a valid JSON object: {0}")]
+    #[error("the request body cannot be read as JSON: {0}")]
     Malformed(#[from] serde_json::Error),
     #[error("the request body has the field {0:?} twice: send it once")]
     Duplicate(String),
@@ -295,6 +300,9 @@ impl<'a> Visitor<'a> for History<'a> {
 
     fn visit_seq<A: SeqAccess<'a>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element()? {
+            if self.0.len() == MAX_MESSAGES {
+                return Err(serde::de::Error::custom(format!("more than {MAX_MESSAGES} messages")));
+            }
             self.0.push(Cow::Borrowed(item));
         }
         Ok(self)
