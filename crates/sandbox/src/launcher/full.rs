@@ -4,12 +4,12 @@
 //! below that. So no privilege that it can gain there, by nesting further, applies to them.
 
 use std::{
-    fs::{self, File},
+    fs::{self, DirBuilder, File},
     io::{self, Write},
     net::TcpListener,
     os::{
         fd::{AsFd, OwnedFd},
-        unix::fs::{MetadataExt, symlink},
+        unix::fs::{DirBuilderExt, MetadataExt, symlink},
     },
     path::{Path, PathBuf},
 };
@@ -24,7 +24,7 @@ use rustix::{
 
 use super::{
     processes,
-    template::{READ_ONLY, WRITABLE, attach, copy_of},
+    template::{READ_ONLY, WRITABLE, attach, copy_of, scratch},
     warden::listen,
 };
 use crate::{
@@ -137,9 +137,12 @@ fn mount_folders(folder: &OwnedFd, inside: &Path) -> io::Result<()> {
     }
     sys::restrict_mount(CWD, Folder::Inputs.under(inside), READ_ONLY, Reach::Mount)?;
     symlink(Folder::Home.under(inside), Folder::Home.under(top))?;
-    let shared_memory = top.join("shm");
-    fs::create_dir(&shared_memory)?;
-    mount_bind(shared_memory, c"/dev/shm")?;
+    // One is missing where the machine's own folder above it is shown.
+    for (number, target) in scratch().iter().filter(|target| target.is_dir()).enumerate() {
+        let source = top.join(format!("scratch-{number}"));
+        DirBuilder::new().mode(0o700).create(&source)?;
+        mount_bind(source, target)?;
+    }
     sys::restrict_mount(CWD, top, READ_ONLY, Reach::Mount)
 }
 

@@ -10,7 +10,7 @@ use std::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::fs::symlink,
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use rustix::{
@@ -73,10 +73,16 @@ fn build(layout: &Layout) -> Result<File, Fault> {
     Ok(namespace)
 }
 
+/// Where programs insist on writing, whatever `TMPDIR` says. Each cell has its own, in memory.
+pub(super) fn scratch() -> [PathBuf; 2] {
+    // Codex's own sandbox does not start without the second.
+    ["/dev/shm".into(), format!("/tmp/codex-daemon-{}", getuid().as_raw()).into()]
+}
+
 /// The places that each cell mounts something of its own on.
 fn furnish() -> io::Result<()> {
-    for folder in [INSIDE, "/proc", "/dev/pts", "/dev/shm"] {
-        fs::create_dir_all(in_root(Path::new(folder)))?;
+    for folder in [INSIDE, "/proc", "/dev/pts"].map(PathBuf::from).into_iter().chain(scratch()) {
+        fs::create_dir_all(in_root(&folder))?;
     }
     symlink("pts/ptmx", "dev/ptmx")?;
     symlink("/proc/self/fd", "dev/fd")?;
@@ -128,7 +134,7 @@ fn add_account() -> io::Result<()> {
     if target.is_symlink() || target.exists() { bind(&source, target, READ_ONLY) } else { Ok(()) }
 }
 
-fn in_root(path: &Path) -> std::path::PathBuf {
+fn in_root(path: &Path) -> PathBuf {
     Path::new(".").join(path.strip_prefix("/").unwrap_or(path))
 }
 
