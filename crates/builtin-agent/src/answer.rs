@@ -110,63 +110,75 @@ impl<'a> Form<'a> {
         };
         let list = |fields| json!({ "type": "array", "items": record(fields) });
 
-        let mut others = Map::new();
-        if self.carries_files() {
-            let has_globs = self.brief.files.iter().any(|file| file.contains(['*', '?', '[', '{']));
-            let path = if has_globs { text.clone() } else { json!({ "enum": self.brief.files }) };
-            others.insert(self.keys.files.clone(), list(json!({ "path": path, "content": text })));
-        }
+        // Grammars keep to this order, so a model has to say no before it starts on a result.
+        // Offered the same fields afterwards, a small model fills them in because they are there.
+        let mut wrapper = json!({ "type": "object", "properties": {} });
+        let fields = &mut wrapper["properties"];
+        fields[&self.keys.refusal] = record(json!({ "code": text, "reason": text }));
+        fields[&self.keys.refusal]["properties"]["escalate"] = json!({ "type": "boolean" });
         if !self.brief.inputs.is_empty() {
             let names: Vec<_> = self.brief.inputs.iter().map(|input| &input.name).collect();
             let status = json!({ "enum": ["partly_used", "not_used", "unreadable"] });
-            let problem = json!({ "name": { "enum": names }, "status": status, "note": text });
-            others.insert(self.keys.input_problems.clone(), list(problem));
+            fields[&self.keys.input_problems] =
+                list(json!({ "name": { "enum": names }, "status": status, "note": text }));
         }
-        let mut refusal = record(json!({ "code": text, "reason": text }));
-        refusal["properties"]["escalate"] = json!({ "type": "boolean" });
-        others.insert(self.keys.refusal.clone(), refusal);
+        if self.carries_files() {
+            let has_globs = self.brief.files.iter().any(|file| file.contains(['*', '?', '[', '{']));
+            let path = if has_globs { text.clone() } else { json!({ "enum": self.brief.files }) };
+            fields[&self.keys.files] = list(json!({ "path": path, "content": text }));
+            wrapper["required"] = json!([self.keys.files]);
+        }
         let result = self.brief.result_schema.as_ref().unwrap_or(&text);
-        self.dialect.wrap(&self.keys.result, result, others)
+        wrapper["properties"][&self.keys.result] = result.clone();
+        self.dialect.adapt(&wrapper, result)
     }
 
     pub(crate) fn read(&self, text: &str) -> Result<Answer, Error> {
         let json = serde_json::from_str::<Json>(unfenced(text)).ok();
-        if let Some(refusal) = json.as_ref().and_then(|json| self.refusal(json)) {
-            return Ok(refusal);
-        }
-        if !self.is_json() {
-            return self.read_free_text(text);
-        }
         let wrapper = json.as_ref().unwrap_or(&Json::Null);
-        let files: Vec<File> =
-            Deserialize::deserialize(&wrapper[&self.keys.files]).unwrap_or_default();
-        let outcome =
-            match (&self.brief.result_schema, wrapper.get(&self.keys.result).or(json.as_ref())) {
-                (Some(schema), Some(result)) => {
-                    Outcome::Result(self.dialect.undo(result.clone(), schema))
-                }
-                (Some(_), None) => Outcome::Malformed(text.to_owned()),
-                (None, Some(Json::String(result))) => Outcome::Result(result.as_str().into()),
-                (None, _) => Outcome::Result(if files.is_empty() { text } else { "" }.into()),
-            };
-        Ok(Answer { outcome, files, input_problems: self.input_problems(wrapper) })
-    }
-
-    /// Its last line may be the JSON of a refusal or of input problems.
-    fn read_free_text(&self, text: &str) -> Result<Answer, Error> {
-        let text = text.trim_end();
-        let (body, last_line) = text.rsplit_once('\n').unwrap_or(("", text));
+        // In free text, a refusal or a report stands on the last line.
+        let (body, last_line) = text.trim_end().rsplit_once('\n').unwrap_or(("", text));
         let note: Json = serde_json::from_str(last_line).unwrap_or_default();
-        if let Some(refusal) = self.refusal(&note) {
+        if let Some(refusal) = self.refusal(wrapper).or_else(|| self.refusal(&note)) {
             return Ok(refusal);
         }
-        let result =
-            if note[&self.keys.input_problems].is_array() { body.trim_end() } else { text };
+        if self.is_json() {
+            return Ok(self.unpack(json, text));
+        }
+        let has_report = note[&self.keys.input_problems].is_array();
+        let result = if has_report { body } else { text }.trim_end();
         let input_problems = self.input_problems(&note);
         if result.is_empty() && input_problems.is_empty() && self.brief.files.is_empty() {
             return Err(Error::Empty);
         }
         Ok(Answer { input_problems, ..Outcome::Result(result.into()).into() })
+    }
+
+    fn unpack(&self, json: Option<Json>, text: &str) -> Answer {
+        let schema = self.brief.result_schema.as_ref();
+        let result = |json: Json| match schema {
+            Some(schema) => Outcome::Result(self.dialect.undo(json, schema)),
+            None => Outcome::Result(json.as_str().unwrap_or_default().into()),
+        };
+        match json {
+            Some(wrapper) if self.is_wrapper(&wrapper) => Answer {
+                outcome: result(wrapper[&self.keys.result].clone()),
+                files: Deserialize::deserialize(&wrapper[&self.keys.files]).unwrap_or_default(),
+                input_problems: self.input_problems(&wrapper),
+            },
+            _ if schema.is_none() => result(text.into()).into(),
+            // Some servers ignore the schema, and some models then leave the wrapper off.
+            Some(bare) => result(bare).into(),
+            None => Outcome::Malformed(text.to_owned()).into(),
+        }
+    }
+
+    fn is_wrapper(&self, json: &Json) -> bool {
+        let Keys { result, files, input_problems, refusal } = &self.keys;
+        let mut keys = [result, input_problems, refusal]
+            .into_iter()
+            .chain(self.carries_files().then_some(files));
+        keys.any(|key| json.get(key).is_some())
     }
 
     /// However loosely it is put, a refusal must not pass for a result.
@@ -214,3 +226,6 @@ fn unfenced(text: &str) -> &str {
     let block = text.trim().strip_prefix("```").and_then(|text| text.strip_suffix("```"));
     block.map_or(text, |block| block.strip_prefix("json").unwrap_or(block))
 }
+
+#[cfg(test)]
+mod tests;

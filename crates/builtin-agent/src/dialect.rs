@@ -45,14 +45,11 @@ impl Dialect {
             }
     }
 
-    /// The schema of an object that may hold `result` under `key`, and `others`. `None` if the dialect
-    /// has no way to allow what `result` asks for.
-    pub(crate) fn wrap(self, key: &str, result: &Json, others: Map<String, Json>) -> Option<Json> {
-        let mut properties = Map::from_iter([(key.to_owned(), result.clone())]);
-        properties.extend(others);
-        let mut adapter = Adapter { dialect: self, root: result, definitions: Vec::new() };
-        let mut wrapper =
-            adapter.adapt(&json!({ "type": "object", "properties": properties }), 0)?;
+    /// `wrapper` in this dialect, or `None` if it has no way to allow what is asked for.
+    /// References lead into `root`.
+    pub(crate) fn adapt(self, wrapper: &Json, root: &Json) -> Option<Json> {
+        let mut adapter = Adapter { dialect: self, root, definitions: Vec::new() };
+        let mut wrapper = adapter.adapt(wrapper, 0)?;
         for (index, (_, definition)) in adapter.definitions.into_iter().enumerate() {
             wrapper["$defs"][format!("d{index}")] = definition?;
         }
@@ -298,3 +295,6 @@ fn describes(object: &Json, fields: &Map<String, Json>) -> bool {
             .iter()
             .all(|(name, value)| object["properties"].get(name).is_some_and(|it| fits(it, value)))
 }
+
+#[cfg(test)]
+mod tests;

@@ -109,3 +109,18 @@ fn write_file(path: &Path, content: &str) -> Result<(), Error> {
     let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
     folder.and_then(|()| fs::write(path, content)).map_err(Error::file(path))
 }
+
+#[cfg(test)]
+fn test_brief(result_schema: Option<sekisho_protocol::Json>) -> Brief {
+    Brief {
+        prompt: "Do it.".to_owned(),
+        inputs: Vec::new(),
+        result_schema,
+        files: Vec::new(),
+        staging: "/staging".into(),
+        provider: "openai".to_owned(),
+        api: sekisho_protocol::Api::OpenAi,
+        model: "gpt-5-mini".to_owned(),
+        tools: sekisho_protocol::Tools::default(),
+    }
+}

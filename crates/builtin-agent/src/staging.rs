@@ -67,3 +67,16 @@ fn within_staging(path: &str) -> Option<PathBuf> {
         || [RESULT, REFUSAL, REPORT].iter().any(|name| path.starts_with(name));
     (is_inside && !is_taken).then_some(path)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_in_an_answer_stays_in_staging_and_cannot_pose_as_the_report() {
+        assert_eq!(within_staging("./notes/a.md"), Some("notes/a.md".into()));
+        for path in ["", ".", "../a", "a/../../b", "/a", "./report.json", "result.json/a"] {
+            assert_eq!(within_staging(path), None, "{path}");
+        }
+    }
+}

@@ -88,3 +88,19 @@ fn page(text: &str, offset: usize) -> String {
         page => format!("{page}\n[{} more bytes: read on with offset {end}]", text.len() - end),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_join_up_to_the_whole_text() {
+        let text = "語".repeat(20_000);
+        let first = page(&text, 0);
+        let (start, notice) = first.split_once('\n').unwrap();
+
+        assert_eq!(notice, "[27234 more bytes: read on with offset 32766]");
+        assert_eq!(start.to_owned() + &page(&text, 32_766), text);
+        assert_eq!(page(&text, usize::MAX), "[nothing]");
+    }
+}

@@ -77,3 +77,32 @@ async fn execute(command: &str, seconds: u64) -> io::Result<String> {
     };
     Ok(format!("{}\n[{ending}]", excerpt.into_text().trim_end()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn both_streams_and_the_status_come_back() {
+        let output = execute("echo out; echo err >&2; exit 3", 60).await.unwrap();
+        assert_eq!(output, "out\nerr\n[exit status: 3]");
+    }
+
+    #[tokio::test]
+    async fn a_long_output_keeps_its_ends_and_says_what_is_missing() {
+        let output = execute("echo first; head -c 1000000 /dev/zero; echo last", 60).await.unwrap();
+        assert!(output.starts_with("first\n") && output.ends_with("last\n[exit status: 0]"));
+        assert!(output.contains("[967243 bytes are left out here]") && output.len() < 33_000);
+    }
+
+    #[tokio::test]
+    async fn an_endless_command_is_killed() {
+        assert!(execute("yes", 1).await.unwrap().ends_with("[killed after 1 s]"));
+    }
+
+    #[tokio::test]
+    async fn a_background_process_does_not_hold_up_the_turn() {
+        let output = execute("(while echo >&2; do sleep 0.1; done) & echo done", 60).await.unwrap();
+        assert_eq!(output.trim_start(), "done\n[exit status: 0]");
+    }
+}
