@@ -1,6 +1,6 @@
 //! What the checks need to know of a job beyond the plan: where things were written, and why.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
 use sekisho_contract::{Expr, Level, Schema};
 
@@ -14,8 +14,10 @@ use crate::{
 pub(crate) struct Draft<'a> {
     pub(crate) name: &'a At<String>,
     pub(crate) written: &'a syntax::Job,
-    /// Every expression that parsed.
+    /// Every expression that parsed, starting with `if` and `each`.
     pub(crate) sites: Vec<Site<'a>>,
+    /// The position in `sites` of each `with` entry.
+    pub(crate) entries: HashMap<&'a str, usize>,
     /// The jobs that it names outside expressions.
     pub(crate) links: Vec<Link>,
     /// A mistake has hidden what the job answers with, so nothing is assumed about that.
@@ -24,7 +26,15 @@ pub(crate) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub(crate) fn condition(&self) -> Option<&Site<'a>> {
-        self.sites.iter().find(|site| matches!(site.role, Role::Condition))
+        self.sites.first().filter(|site| matches!(site.role, Role::Condition))
+    }
+
+    pub(crate) fn each(&self) -> Option<&Site<'a>> {
+        self.sites.iter().take(2).find(|site| matches!(site.role, Role::Each))
+    }
+
+    pub(crate) fn entry_site(&self, name: &str) -> Option<&Site<'a>> {
+        self.entries.get(name).map(|&position| &self.sites[position])
     }
 
     pub(crate) fn linked(&self, by: LinkKind) -> impl Iterator<Item = &Link> {
@@ -73,6 +83,20 @@ pub(crate) enum Role<'a> {
     Verdict,
 }
 
+impl Role<'_> {
+    pub(crate) fn sees_item(&self) -> bool {
+        !matches!(self, Self::Condition | Self::Each)
+    }
+
+    pub(crate) fn sees_with(&self) -> bool {
+        matches!(self, Self::Text | Self::Once) || self.sees_result()
+    }
+
+    pub(crate) fn sees_result(&self) -> bool {
+        matches!(self, Self::Check | Self::Remember(_) | Self::Verdict)
+    }
+}
+
 /// An entry under `with`.
 #[derive(Clone)]
 pub(crate) struct Entry<'a> {
@@ -82,8 +106,8 @@ pub(crate) struct Entry<'a> {
     pub(crate) schema: Option<At<Schema>>,
 }
 
-impl Site<'_> {
-    pub(crate) fn entry(&self) -> Option<&Entry<'_>> {
+impl<'a> Site<'a> {
+    pub(crate) fn entry(&self) -> Option<&Entry<'a>> {
         match &self.role {
             Role::With(entry) => Some(entry),
             _ => None,

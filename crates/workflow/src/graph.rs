@@ -97,9 +97,16 @@ impl<'a> Graph<'a> {
         candidates
     }
 
+    /// Whether any of `earlier`, which is sorted, is certain to have succeeded before `job` starts.
+    pub(crate) fn any_has_succeeded_before(&mut self, earlier: &[JobIndex], job: JobIndex) -> bool {
+        let mut required = self.jobs[job].needs.iter().filter(|need| !need.accepts_skipped);
+        required.any(|need| earlier.binary_search(&need.job).is_ok())
+            || earlier.iter().any(|&earlier| self.has_succeeded_before(earlier, job))
+    }
+
     /// Whether `job` can start only once `earlier` has succeeded, and not merely been skipped.
     /// Asked in [`Self::order`], a long chain below one `earlier` is walked once.
-    pub(crate) fn has_succeeded_before(&mut self, earlier: JobIndex, job: JobIndex) -> bool {
+    fn has_succeeded_before(&mut self, earlier: JobIndex, job: JobIndex) -> bool {
         let (mut pending, mut seen) = (vec![job], HashSet::from([job]));
         while let Some(next) = pending.pop() {
             let known = self.succeeded_before.get(&(earlier, next)).copied();

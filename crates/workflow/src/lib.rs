@@ -71,6 +71,9 @@ pub fn load(entry: &str, sources: &dyn Sources, options: &Options) -> Loaded {
 fn read(entry: &str, files: &mut Files, problems: &mut Problems) -> Option<syntax::Workflow> {
     let file =
         files.open(entry).map_err(|why| why.report(entry, Span::default(), problems)).ok()?;
+    if let Some(escaped) = yaml::escape_json(files.text(file)) {
+        files.replace(file, escaped);
+    }
     let mut root = yaml::parse(files.text(file), problems)?;
     if let Some(entries) = root.entries_mut() {
         yaml::keep_known_keys(entries, &syntax::WORKFLOW_KEYS, problems);

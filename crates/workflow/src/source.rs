@@ -109,6 +109,10 @@ impl<'a> Files<'a> {
         Ok(self.texts.insert_full(path.to_owned(), text.replace("\r\n", "\n")).0)
     }
 
+    pub(crate) fn replace(&mut self, file: FileId, text: String) {
+        self.texts[file] = text;
+    }
+
     pub(crate) fn path(&self, file: FileId) -> Option<&str> {
         self.texts.get_index(file).map(|(path, _)| path.as_str())
     }

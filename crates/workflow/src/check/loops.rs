@@ -1,6 +1,6 @@
 //! The jobs that a `send_back` repeats.
 
-use super::Written;
+use super::{Written, origins::makers};
 use crate::{
     Job, JobIndex,
     diagnostic::{Code, Problems},
@@ -30,8 +30,7 @@ pub(super) fn bodies(
             let fix = format!("name a job that `{name}` depends on, or add `needs: [{target}]`");
             problems.add(Code::InvalidLoop, link.span, message, fix);
         }
-        let performers =
-            body.iter().flat_map(|&job| [job].into_iter().chain(jobs[job].on_refusal.fallbacks()));
+        let performers = body.iter().flat_map(|&job| makers(jobs, job));
         for job in performers {
             let keys = written.drafts[job].written;
             let irreversible = keys.irreversible.span().filter(|_| jobs[job].irreversible);

@@ -1,10 +1,17 @@
 //! Links the jobs, and checks what passes between them.
 
 mod fallbacks;
+mod handoffs;
+mod levels;
 mod loops;
 mod needs;
+mod origins;
+mod reachability;
+mod review;
 mod shapes;
 mod types;
+
+use std::collections::HashMap;
 
 use crate::{
     Job, JobIndex, Plan,
@@ -25,14 +32,22 @@ pub(crate) fn check(
 ) {
     let written = Written::new(drafts, files);
     let reasons = needs::link(&mut plan.jobs, &written, problems);
-    let plan_view = &*plan;
-    fallbacks::check(&plan_view.jobs, &written, problems);
-    types::check(workflow, plan_view, &written, problems);
+    let jobs = &plan.jobs;
+    fallbacks::check(jobs, &written, problems);
+    reachability::check(jobs, &written, problems);
+    let scopes = types::check(workflow, plan, &written, problems);
 
-    let bodies = match Graph::new(&plan_view.jobs) {
-        Ok(graph) => loops::bodies(&plan_view.jobs, &written, &graph, problems),
+    let state: Vec<_> = plan.state.keys().map(String::as_str).collect();
+    let readings = origins::readings(jobs, &state, &written);
+    levels::check(jobs, &readings, &scopes, &written, problems);
+    handoffs::check(jobs, &readings, &scopes, &written, problems);
+
+    let mut graph = match Graph::new(jobs) {
+        Ok(graph) => graph,
         Err(cycles) => return needs::report_cycles(&cycles, &reasons, &written, problems),
     };
+    review::check(jobs, &readings, &written, &mut graph, problems);
+    let bodies = loops::bodies(jobs, &written, &graph, problems);
     for (sender, body) in bodies {
         if let Some(send_back) = &mut plan.jobs[sender].send_back {
             send_back.body = body;
@@ -44,7 +59,7 @@ pub(crate) fn check(
 struct Written<'a> {
     drafts: &'a [Draft<'a>],
     files: &'a Files<'a>,
-    index: std::collections::HashMap<&'a str, JobIndex>,
+    index: HashMap<&'a str, JobIndex>,
     /// For each job, those that name it as their fallback.
     guarded: Vec<Vec<JobIndex>>,
     /// For each job, those that send back to it.

@@ -11,26 +11,23 @@ use crate::{
     syntax,
 };
 
-/// The variables that only a job's own expressions see, and what its `with` entries hold.
-pub(super) struct Locals {
-    pub(super) item: Option<Shape>,
-    pub(super) with: Shape,
-}
+/// Every variable that any of a job's expressions sees.
+pub(super) type Scope = Vec<(&'static str, Shape)>;
 
 pub(super) fn check(
     workflow: &syntax::Workflow,
     plan: &Plan,
     written: &Written,
     problems: &mut Problems,
-) -> Vec<Locals> {
+) -> Vec<Scope> {
     let mut typing =
         Typing { plan, written, globals: shapes::globals(workflow, plan, written), problems };
     let items: Vec<_> = (0..plan.jobs.len()).map(|job| typing.item(job)).collect();
-    let locals = (0..plan.jobs.len()).map(|job| {
+    let scopes = (0..plan.jobs.len()).map(|job| {
         let items: Option<Vec<_>> = written.performs(job).map(|job| items[job].clone()).collect();
         typing.job(job, items.and_then(|items| items.into_iter().reduce(|a, b| a.or(&b))))
     });
-    locals.collect()
+    scopes.collect()
 }
 
 struct Typing<'a> {
@@ -42,18 +39,17 @@ struct Typing<'a> {
 
 impl Typing<'_> {
     fn item(&mut self, job: JobIndex) -> Option<Shape> {
-        let sites = &self.written.drafts[job].sites;
-        let each = sites.iter().find(|site| matches!(site.role, Role::Each));
+        let each = self.written.drafts[job].each();
         let item = each.and_then(|site| self.site(site, &self.globals.clone()).item());
         self.written.has_each(job).then(|| item.unwrap_or_default())
     }
 
-    fn job(&mut self, job: JobIndex, item: Option<Shape>) -> Locals {
+    fn job(&mut self, job: JobIndex, item: Option<Shape>) -> Scope {
         let draft = &self.written.drafts[job];
         let mut roots = self.globals.to_vec();
         self.sites(job, &roots, |role| matches!(role, Role::Condition));
 
-        roots.extend(item.clone().map(|item| ("item", item)));
+        roots.extend(item.map(|item| ("item", item)));
         self.sites(job, &roots, |role| matches!(role, Role::ItemKey));
         let names = draft.written.with.entries().map(|(name, _)| name.value.as_str());
         let is_target = self.written.performs(job).all(|job| !self.written.senders[job].is_empty());
@@ -64,12 +60,10 @@ impl Typing<'_> {
         }
         let with = if draft.written.with.is_broken() { Shape::Any } else { Shape::closed(with) };
 
-        roots.push(("with", with.clone()));
+        roots.push(("with", with));
         self.sites(job, &roots, |role| matches!(role, Role::Text | Role::Once));
         roots.push(("result", shapes::result(&self.plan.jobs[job], job, self.written)));
-        self.sites(job, &roots, |role| {
-            matches!(role, Role::Check | Role::Remember(_) | Role::Verdict)
-        });
+        self.sites(job, &roots, |role| role.sees_result());
 
         for (key, _) in draft.written.remember.entries() {
             if self.state(&key.value).is_some() {
@@ -88,7 +82,7 @@ impl Typing<'_> {
                 "declare it under `state`",
             );
         }
-        Locals { item, with }
+        roots
     }
 
     fn state(&self, key: &str) -> Option<Shape> {

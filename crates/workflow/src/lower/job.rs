@@ -72,7 +72,9 @@ impl<'a> Lowering<'a, '_, '_> {
         };
         let (sites, links) = (mem::take(&mut self.sites), mem::take(&mut self.links));
         let reply_is_unknown = kind_is_unknown || !reply_is_known;
-        (job, Draft { name, written, sites, links, reply_is_unknown })
+        let entries =
+            sites.iter().zip(0..).filter_map(|(site, at)| Some((site.entry()?.name, at))).collect();
+        (job, Draft { name, written, sites, entries, links, reply_is_unknown })
     }
 
     fn kind(&mut self, name: &At<String>, written: &'a syntax::Job) -> Option<Kind> {

@@ -35,7 +35,7 @@ impl Schemas {
         for path in &paths {
             match files.open(path) {
                 Ok(file) if files.expand(files.text(file).len()) => {
-                    drop(opened.insert(path.as_str(), file))
+                    opened.insert(path.as_str(), file);
                 }
                 Ok(_) => {
                     let message = format!("`{SCHEMA_FOLDER}` holds too much");

@@ -10,4 +10,4 @@ mod node;
 
 pub(crate) use decode::{decode, keep_known_keys};
 pub(crate) use field::{At, Either, Field, List, Literal, Named};
-pub(crate) use node::{Content, Entry, Node, parse};
+pub(crate) use node::{Content, Entry, Node, escape_json, parse};

@@ -104,6 +104,17 @@ impl Node {
     }
 }
 
+/// JSON is YAML, but for a few characters that only JSON allows in a string unescaped. None unless
+/// the source is JSON with one of those.
+pub(crate) fn escape_json(source: &str) -> Option<String> {
+    let is_unprintable =
+        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let is_json = || serde_json::from_str::<de::IgnoredAny>(source).is_ok();
+    let escape =
+        |c: char| if is_unprintable(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    (source.contains(is_unprintable) && is_json()).then(|| source.chars().map(escape).collect())
+}
+
 /// Parses the workflow file.
 pub(crate) fn parse(source: &str, problems: &mut Problems) -> Option<Node> {
     let mut options = yaml_options();

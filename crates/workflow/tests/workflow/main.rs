@@ -1,10 +1,14 @@
 //! Workflows as text in, and plans or diagnostics out.
 
+mod diagnostics;
 mod plans;
+mod review;
+mod robustness;
+mod views;
 
 use std::collections::BTreeMap;
 
-use sekisho_workflow::{Job, Loaded, Options, Plan};
+use sekisho_workflow::{Code, Job, Loaded, Options, Plan};
 
 type Folder = BTreeMap<String, String>;
 
@@ -41,4 +45,8 @@ fn plan(workflow: &str) -> Plan {
 
 fn job<'a>(plan: &'a Plan, name: &str) -> &'a Job {
     plan.jobs.iter().find(|job| job.name == name).unwrap()
+}
+
+fn codes(folder: &Folder) -> Vec<Code> {
+    load(folder).diagnostics.iter().map(|diagnostic| diagnostic.code).collect()
 }

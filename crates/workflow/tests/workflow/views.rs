@@ -1,0 +1,42 @@
+//! The editor's schema and the diagrams.
+
+use sekisho_contract::{Registry, parse_yaml};
+use sekisho_workflow::json_schema;
+
+use crate::{diagnostics::cases, plan, podcast};
+
+#[test]
+fn the_published_schema_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/workflow.schema.json");
+    let current = format!("{:#}\n", json_schema());
+    if std::env::var("INSTA_UPDATE").as_deref() == Ok("always") {
+        std::fs::write(path, &current).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == current, "run this with INSTA_UPDATE=always");
+}
+
+#[test]
+fn an_editor_accepts_the_podcast_and_marks_unknown_keys() {
+    let schema = Registry::default().foreign(json_schema()).unwrap();
+    let violations =
+        |files: crate::Folder| schema.validate(&parse_yaml(&files["workflow.yaml"]).unwrap()).len();
+
+    assert_eq!(violations(podcast()), 0);
+    assert_ne!(violations(cases().next().unwrap().1), 0);
+}
+
+#[test]
+fn diagrams() {
+    let plan = plan(
+        "
+defaults: { model: openai/m }
+jobs:
+  fetch-news: { run: make, each: '[1]', if: run.key != '', on_refusal: { fallback: 予備 } }
+  予備: { run: make }
+  draft: { prompt: Write., after: [fetch-news] }
+  approve: { ask: Well?, needs: [draft], send_back: { to: draft } }
+  end: { run: make, needs: [approve], irreversible: true }
+",
+    );
+    insta::assert_snapshot!(plan.to_mermaid() + "\n" + &plan.to_dot());
+}
