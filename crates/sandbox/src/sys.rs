@@ -8,13 +8,15 @@ use std::{
     ffi::c_long,
     io, mem,
     os::{
-        fd::{AsRawFd, BorrowedFd},
+        fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
         unix::process::CommandExt,
     },
     process::Command,
 };
 
-use rustix::{mount::MountAttrFlags, path::Arg, process::Pid, thread::UnshareFlags};
+use rustix::{
+    fs::OFlags, io::Errno, mount::MountAttrFlags, path::Arg, process::Pid, thread::UnshareFlags,
+};
 
 fn checked(result: impl Into<c_long>) -> io::Result<c_long> {
     match result.into() {
@@ -111,4 +113,57 @@ pub(crate) fn landlock_version() -> io::Result<c_long> {
     const ASK_FOR_VERSION: u32 = 1;
     // SAFETY: with this flag the call touches no memory and makes no descriptor.
     checked(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0, 0, ASK_FOR_VERSION) })
+}
+
+/// Installs a filter that hands calls over to whoever holds the returned descriptor.
+pub(crate) fn install_handing_over(program: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
+    let program = libc::sock_fprog {
+        len: program.len().try_into().map_err(io::Error::other)?,
+        filter: program.as_ptr().cast_mut().cast(),
+    };
+    // The second keeps a signal from interrupting a call that is already being made for the caller.
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    // SAFETY: the kernel only reads the instructions, and both crates lay them out as it does.
+    let descriptor = checked(unsafe {
+        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
+    })?;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(descriptor.try_into().map_err(io::Error::other)?) })
+}
+
+pub(crate) fn receive_call(calls: BorrowedFd<'_>) -> io::Result<libc::seccomp_notif> {
+    // SAFETY: it is plain integers, and the kernel wants it zeroed.
+    let mut call: libc::seccomp_notif = unsafe { mem::zeroed() };
+    // SAFETY: this request writes one `seccomp_notif`.
+    checked(unsafe { libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) })?;
+    Ok(call)
+}
+
+/// Ends a call with zero, or with an error.
+pub(crate) fn answer_call(calls: BorrowedFd<'_>, id: u64, error: Option<Errno>) -> io::Result<()> {
+    let error = error.map_or(0, |error| -error.raw_os_error());
+    let answer = libc::seccomp_notif_resp { id, val: 0, error, flags: 0 };
+    // SAFETY: this request reads one `seccomp_notif_resp`.
+    checked(unsafe { libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) })
+        .map(drop)
+}
+
+/// Ends a call by giving the caller a copy of `descriptor`.
+pub(crate) fn answer_call_with(
+    calls: BorrowedFd<'_>,
+    id: u64,
+    descriptor: BorrowedFd<'_>,
+    flags: OFlags,
+) -> io::Result<()> {
+    let answer = libc::seccomp_notif_addfd {
+        id,
+        flags: libc::SECCOMP_ADDFD_FLAG_SEND.try_into().map_err(io::Error::other)?,
+        srcfd: descriptor.as_raw_fd().unsigned_abs(),
+        newfd: 0,
+        newfd_flags: flags.bits(),
+    };
+    // SAFETY: this request reads one `seccomp_notif_addfd`.
+    checked(unsafe { libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &answer) })
+        .map(drop)
 }

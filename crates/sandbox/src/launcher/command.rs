@@ -5,11 +5,12 @@ use std::{
     ffi::OsStr,
     io,
     os::{
-        fd::OwnedFd,
+        fd::{AsFd, OwnedFd},
         unix::{ffi::OsStrExt, process::CommandExt},
     },
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::Arc,
 };
 
 use rustix::{fs::Access, io::Errno, process::Pid};
@@ -18,14 +19,20 @@ use super::reduced::Rules;
 use crate::{
     error::{Fault, Step},
     sys,
-    wire::Invocation,
+    wire::{self, Invocation},
 };
+
+pub(super) struct Started {
+    pub pid: Pid,
+    /// At `reduced`, the calls that it and its descendants hand over.
+    pub calls: Option<OwnedFd>,
+}
 
 pub(super) fn start(
     Invocation { argv, env, cwd }: Invocation,
     streams: Vec<OwnedFd>,
-    rules: Option<&Rules>,
-) -> Result<Pid, Fault> {
+    rules: Option<Arc<Rules>>,
+) -> Result<Started, Fault> {
     env::set_current_dir(&cwd).step(format_args!("enter {}", cwd.display()))?;
     let name = argv.first().map_or(OsStr::new(""), |name| name);
     let program = || name.to_string_lossy().into_owned();
@@ -38,14 +45,21 @@ pub(super) fn start(
     let mut command = Command::new(file);
     command.arg0(name).args(argv.iter().skip(1)).env_clear().envs(env).process_group(0);
     command.stdout(next_stream()).stderr(next_stream()).stdin(next_stream());
+    let mut channel = None;
     if let Some(rules) = rules {
-        let rules = rules.try_clone().step("copy the Landlock rules")?;
-        sys::before_exec(&mut command, move || rules.enforce());
+        let (ours, theirs) = wire::pair().step("open a channel")?;
+        channel = Some(ours);
+        sys::before_exec(&mut command, move || {
+            wire::send(&theirs, &(), &[rules.enforce()?.as_fd()])
+        });
     }
-    command.spawn().map(|child| Pid::from_child(&child)).or_else(|error| match explain(&error) {
+    let child = command.spawn().or_else(|error| match explain(&error) {
         Some(reason) => Err(Fault::NotExecutable { program: program(), reason: reason.into() }),
         None => Err(error).step(format_args!("start `{}`", program())),
-    })
+    })?;
+    let received = channel.map(wire::receive).transpose().step("receive the command's calls")?;
+    let calls = received.and_then(|((), mut descriptors)| descriptors.pop());
+    Ok(Started { pid: Pid::from_child(&child), calls })
 }
 
 /// As a shell would, but one that cannot be run is still better than none: it gives a better error.

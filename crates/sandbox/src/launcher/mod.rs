@@ -4,6 +4,7 @@
 //! is a fresh start of the same executable with one thread and an empty environment.
 
 mod command;
+mod deputy;
 mod folders;
 mod full;
 mod processes;
@@ -70,7 +71,9 @@ impl Launcher {
         processes::lower_limit(Resource::Core, 0).step("turn core dumps off")?;
         let namespaces = match level {
             Level::Full => Some(full::Namespaces::enter()?),
-            Level::Reduced => reduced::check_kernel().map(|()| None)?,
+            Level::Reduced => {
+                reduced::check_kernel().and_then(|()| reduced::drop_privileges()).map(|()| None)?
+            }
             Level::None => None,
         };
         if level != Level::None {

@@ -1,6 +1,10 @@
 //! The `reduced` level: Landlock and seccomp, on the machine's own files and network.
 
-use std::{fs, io, path::Path};
+use std::{
+    fs, io,
+    os::fd::{BorrowedFd, OwnedFd},
+    path::{Path, PathBuf},
+};
 
 use landlock::{
     ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
@@ -12,7 +16,7 @@ use rustix::{
     thread::{CapabilitySet, CapabilitySets, set_capabilities},
 };
 
-use super::{seccomp, template::locate};
+use super::{deputy, seccomp, template::locate};
 use crate::{
     Folder,
     error::{Fault, Step},
@@ -37,31 +41,39 @@ pub(super) fn check_kernel() -> Result<(), Fault> {
 
 pub(super) struct Rules {
     ruleset: RulesetCreated,
+    writable: Vec<PathBuf>,
 }
 
 impl Rules {
     pub(super) fn new(layout: &Layout, folder: &Path, ports: &[u16]) -> Result<Rules, Fault> {
-        let mut rules =
-            Rules { ruleset: ruleset(ports).map_err(io::Error::other).step("use Landlock")? };
+        let ruleset = ruleset(ports).map_err(io::Error::other).step("use Landlock")?;
+        let mut rules = Rules { ruleset, writable: Vec::new() };
         rules.allow_all(layout, folder).step("list what may be read")?;
         Ok(rules)
     }
 
     fn allow_all(&mut self, layout: &Layout, folder: &Path) -> io::Result<()> {
-        let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
         for entry in layout.entries() {
             match entry.access {
                 Access::Read => self.allow_around_denied(layout, entry.path())?,
-                Access::Write => self.allow(entry.path(), write)?,
+                Access::Write => self.allow_writing(entry.path())?,
                 Access::Device => self.allow(entry.path(), DEVICE)?,
                 Access::Deny | Access::Empty | Access::Link(_) => {}
             }
         }
         for own in Folder::ALL {
-            self.allow(&own.under(folder), if own == Folder::Inputs { READ } else { write })?;
+            match own {
+                Folder::Inputs => self.allow(&own.under(folder), READ)?,
+                _ => self.allow_writing(&own.under(folder))?,
+            }
         }
         // Landlock itself keeps the environment, memory and descriptors of other processes closed.
         self.allow(Path::new("/proc"), READ)
+    }
+
+    fn allow_writing(&mut self, path: &Path) -> io::Result<()> {
+        self.writable.push(path.to_owned());
+        self.allow(path, AccessFs::from_all(NEWEST) & !(AccessFs::MakeChar | AccessFs::MakeBlock))
     }
 
     /// Landlock has no exceptions, so a folder with one in it is allowed entry by entry.
@@ -91,24 +103,26 @@ impl Rules {
         Ok(())
     }
 
-    pub(super) fn try_clone(&self) -> io::Result<Rules> {
-        Ok(Rules { ruleset: self.ruleset.try_clone()? })
-    }
-
-    /// Confines this process for good.
-    pub(super) fn enforce(&self) -> io::Result<()> {
+    /// Confines this process for good, and returns the calls that it hands over.
+    pub(super) fn enforce(&self) -> io::Result<OwnedFd> {
         let status = self.ruleset.try_clone()?.restrict_self().map_err(io::Error::other)?;
         if status.ruleset == RulesetStatus::NotEnforced {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        // With `no_new_privs` set, root does not get these back by starting a program.
-        let none = CapabilitySet::empty();
-        set_capabilities(
-            None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
-        )?;
-        seccomp::install(seccomp::without_namespaces())
+        seccomp::install(seccomp::without_namespaces())?;
+        seccomp::hand_over(&deputy::calls())
     }
+
+    pub(super) fn answer(&self, calls: BorrowedFd<'_>) {
+        deputy::answer(calls, &self.writable);
+    }
+}
+
+/// With `no_new_privs` set, root does not get them back by starting a program.
+pub(super) fn drop_privileges() -> Result<(), Fault> {
+    let none = CapabilitySet::empty();
+    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
+        .step("drop privileges")
 }
 
 fn ruleset(ports: &[u16]) -> Result<RulesetCreated, RulesetError> {

@@ -1,11 +1,16 @@
 //! The system calls that a cell is refused, each with its reason. They fail with `EPERM`.
 
-use std::{collections::BTreeMap, io};
+use std::{collections::BTreeMap, io, os::fd::OwnedFd};
 
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule, sock_filter,
 };
+
+use crate::sys;
+
+const RETURN: u16 = 0x06;
+const REFUSE: SeccompAction = SeccompAction::Errno(libc::EPERM.unsigned_abs());
 
 /// A call, refused when all the conditions on its arguments hold.
 pub(super) struct Refusal(libc::c_long, Vec<Condition>);
@@ -57,6 +62,7 @@ pub(super) fn everywhere() -> Vec<Refusal> {
 pub(super) fn without_namespaces() -> Vec<Refusal> {
     use libc::*;
     const KIND: i32 = 0xf;
+    const FS_IOC_FSSETXATTR: u32 = 0x401c_5820;
     let fast_open = |argument| vec![masked_is(argument, MSG_FASTOPEN, MSG_FASTOPEN)];
     let mut refusals = vec![
         // Landlock confines plain TCP, so that is the only kind of socket.
@@ -67,6 +73,9 @@ pub(super) fn without_namespaces() -> Vec<Refusal> {
         Refusal(SYS_sendmsg, fast_open(2)),
         Refusal(SYS_sendmmsg, fast_open(3)),
         Refusal(SYS_listen, Vec::new()),
+        // A file's flags can be set through a descriptor that is open only for reading.
+        Refusal(SYS_ioctl, vec![is(1, FS_IOC_SETFLAGS)]),
+        Refusal(SYS_ioctl, vec![is(1, FS_IOC_FSSETXATTR)]),
         // One of a datagram pair can be pointed at any socket file.
         Refusal(SYS_socketpair, is_none_of(0, &[AF_UNIX])),
         Refusal(SYS_socketpair, vec![masked_is(1, KIND, SOCK_DGRAM)]),
@@ -87,6 +96,18 @@ pub(super) fn install(refusals: Vec<Refusal>) -> io::Result<()> {
     seccompiler::apply_filter(&program).map_err(io::Error::other)
 }
 
+/// Makes each of `calls` that is not refused wait for an answer through the returned descriptor.
+pub(super) fn hand_over(calls: &[libc::c_long]) -> io::Result<OwnedFd> {
+    let mut program = compile(always(calls).collect()).map_err(io::Error::other)?;
+    // The compiler has no such action.
+    for instruction in &mut program {
+        if (instruction.code, instruction.k) == (RETURN, REFUSE.into()) {
+            instruction.k = libc::SECCOMP_RET_USER_NOTIF;
+        }
+    }
+    sys::install_handing_over(&program)
+}
+
 fn compile(refusals: Vec<Refusal>) -> Result<BpfProgram, BackendError> {
     let mut rules = BTreeMap::<_, Vec<_>>::new();
     for Refusal(call, conditions) in refusals {
@@ -99,20 +120,18 @@ fn compile(refusals: Vec<Refusal>) -> Result<BpfProgram, BackendError> {
             rules.push(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?);
         }
     }
-    let refuse = SeccompAction::Errno(libc::EPERM.unsigned_abs());
     let architecture = std::env::consts::ARCH.try_into()?;
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse.clone(), architecture)?;
-    Ok([&refuse_x32(refuse.into())[..], &BpfProgram::try_from(filter)?].concat())
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, REFUSE, architecture)?;
+    Ok([&refuse_x32()[..], &BpfProgram::try_from(filter)?].concat())
 }
 
 /// The x32 interface offers every call again, under numbers that the rules would miss.
-fn refuse_x32(refuse: u32) -> [sock_filter; 3] {
+fn refuse_x32() -> [sock_filter; 3] {
     const LOAD_WORD: u16 = 0x20;
     const JUMP_IF_AT_LEAST: u16 = 0x35;
-    const RETURN: u16 = 0x06;
     [
         sock_filter { code: LOAD_WORD, jt: 0, jf: 0, k: 0 },
         sock_filter { code: JUMP_IF_AT_LEAST, jt: 0, jf: 1, k: 0x4000_0000 },
-        sock_filter { code: RETURN, jt: 0, jf: 0, k: refuse },
+        sock_filter { code: RETURN, jt: 0, jf: 0, k: REFUSE.into() },
     ]
 }

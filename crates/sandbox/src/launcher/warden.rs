@@ -6,6 +6,7 @@ use std::{
     net::{Ipv4Addr, TcpListener},
     os::fd::{AsFd, OwnedFd},
     path::Path,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -21,7 +22,9 @@ use rustix::{
 };
 
 use super::{
-    Launcher, command, folders,
+    Launcher,
+    command::{self, Started},
+    folders,
     processes::{self, Process},
     reduced::Rules,
     report,
@@ -42,7 +45,7 @@ struct Warden<'a> {
     folder: OwnedFd,
     limits: Limits,
     /// At `reduced`, only the commands are confined.
-    rules: Option<Rules>,
+    rules: Option<Arc<Rules>>,
 }
 
 pub(super) fn serve(
@@ -72,7 +75,7 @@ pub(super) fn serve(
     let rules = cell.layout.as_ref().map(|layout| {
         let bound = listeners.iter().flat_map(TcpListener::local_addr).map(|at| at.port());
         let fixed = cell.ports.iter().copied().filter(|&port| port != 0);
-        Rules::new(layout, &place.outside, &Vec::from_iter(bound.chain(fixed)))
+        Rules::new(layout, &place.outside, &Vec::from_iter(bound.chain(fixed))).map(Arc::new)
     });
     let warden = Warden { channel, folder, limits: cell.limits, rules: rules.transpose()? };
     warden.probe(&place.inside).step("write to staging from inside")?;
@@ -106,7 +109,7 @@ impl Warden<'_> {
     fn probe(&self, inside: &Path) -> io::Result<()> {
         let Some(rules) = &self.rules else { return folders::probe(inside) };
         let child = sys::fork(UnshareFlags::empty(), || {
-            let probed = rules.enforce().and_then(|()| folders::probe(inside));
+            let probed = rules.enforce().and_then(|_| folders::probe(inside));
             probed.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0)
         })?;
         match waitpid(Some(child), WaitOptions::empty())?.and_then(|(_, end)| end.exit_status()) {
@@ -127,16 +130,16 @@ impl Warden<'_> {
     }
 
     fn run(&self, invocation: Invocation, streams: Vec<OwnedFd>) -> Result<Exit, Fault> {
-        let command = command::start(invocation, streams, self.rules.as_ref())?;
+        let command = command::start(invocation, streams, self.rules.clone())?;
         report(self.channel, Report::Started);
         let mut exit = Exit::Signal(libc::SIGKILL);
         let mut note_end = |pid, status: WaitStatus| {
-            if pid == command {
+            if pid == command.pid {
                 let signal = status.terminating_signal().map(Exit::Signal);
                 exit = status.exit_status().map(Exit::Code).or(signal).unwrap_or(exit);
             }
         };
-        let passed = self.watch(command, &mut note_end);
+        let passed = self.watch(&command, &mut note_end);
         processes::kill_all(note_end);
         let passed = passed.step("watch the command")?.or_else(|| self.staging_limit_passed());
         Ok(passed.map_or(exit, Exit::Exceeded))
@@ -145,25 +148,35 @@ impl Warden<'_> {
     /// Returns when the command ends, a limit is passed, or the Runner has something to say.
     fn watch(
         &self,
-        command: Pid,
+        command: &Started,
         mut note_end: impl FnMut(Pid, WaitStatus),
     ) -> io::Result<Option<Limit>> {
-        let command = pidfd_open(command, PidfdFlags::empty())?;
-        let mut events = [&command, self.channel].map(|source| PollFd::new(source, PollFlags::IN));
-        let mut interval = WATCH_INTERVAL;
+        let process = pidfd_open(command.pid, PidfdFlags::empty())?;
+        let sources = [&process, self.channel].into_iter().chain(&command.calls);
+        let mut events = Vec::from_iter(sources.map(|source| PollFd::new(source, PollFlags::IN)));
+        let mut next_check = Instant::now() + WATCH_INTERVAL;
         loop {
-            let timeout = Timespec::try_from(interval).map_err(io::Error::other)?;
-            if retry_on_intr(|| poll(&mut events, Some(&timeout)))? > 0 {
+            let timeout = next_check.saturating_duration_since(Instant::now());
+            let timeout = Timespec::try_from(timeout).map_err(io::Error::other)?;
+            retry_on_intr(|| poll(&mut events, Some(&timeout)))?;
+            if events[..2].iter().any(|event| !event.revents().is_empty()) {
                 return Ok(None);
             }
-            let start = Instant::now();
-            processes::reap(&mut note_end);
-            if let Some(limit) =
-                self.process_limit_passed()?.or_else(|| self.staging_limit_passed())
+            if let Some((calls, rules)) = events.get(2).zip(self.rules.as_ref())
+                && calls.revents().contains(PollFlags::IN)
             {
-                return Ok(Some(limit));
+                rules.answer(calls.as_fd());
             }
-            interval = (start.elapsed() * 50).clamp(WATCH_INTERVAL, LONGEST_WATCH_INTERVAL);
+            let now = Instant::now();
+            if now >= next_check {
+                processes::reap(&mut note_end);
+                let passed = self.process_limit_passed()?.or_else(|| self.staging_limit_passed());
+                if passed.is_some() {
+                    return Ok(passed);
+                }
+                let pause = (now.elapsed() * 50).clamp(WATCH_INTERVAL, LONGEST_WATCH_INTERVAL);
+                next_check = Instant::now() + pause;
+            }
         }
     }
 
