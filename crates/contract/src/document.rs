@@ -9,6 +9,8 @@ use crate::text::clip;
 
 /// How deep lists and objects may nest. It leaves room for an envelope around the value.
 pub const MAX_NESTING: usize = 64;
+/// What aliases may add to a document that is read whole.
+const MAX_ALIASED_NODES: usize = 50_000;
 
 /// Lines and columns count from 1, and columns count characters.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -40,7 +42,11 @@ pub fn yaml_options() -> serde_saphyr::Options {
 }
 
 pub fn parse_yaml(text: &str) -> Result<Json, SyntaxError> {
-    serde_saphyr::from_str_with_options(without_bom(text), yaml_options()).map_err(|error| {
+    let mut options = yaml_options();
+    if let Some(budget) = &mut options.budget {
+        budget.max_nodes = budget.max_nodes.min(text.len() + MAX_ALIASED_NODES);
+    }
+    serde_saphyr::from_str_with_options(without_bom(text), options).map_err(|error| {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
         let cause = match error.budget_breach() {
             Some(_) => format!("the file is too large, or nests more than {MAX_NESTING} deep, once its aliases are expanded"),

@@ -13,8 +13,8 @@ use crate::text::{clip, is_identifier};
 
 const MAX_BYTES: usize = 8 * 1024;
 const MAX_BRACKETS: u16 = 16;
-/// Of the tree, in which each operator of a chain is a level.
-const MAX_DEPTH: usize = 100;
+/// Of the tree, in which each operator of a chain is a level. The parser's frames are large.
+const MAX_DEPTH: u16 = 48;
 
 /// `type(x)` gives one of these as a string, and each stands for its own name.
 const TYPE_NAMES: [&str; 7] = ["bool", "double", "int", "list", "map", "null_type", "string"];
@@ -123,7 +123,7 @@ pub(super) fn parse(source: &str) -> Result<Node, ExprError> {
     if let Some(path) = dotted_path(source) {
         return Ok(path);
     }
-    let parsed = GRAMMAR.parser().parse_with_source_info(source);
+    let parsed = GRAMMAR.parser().max_recursion_depth(MAX_DEPTH).parse_with_source_info(source);
     let (tree, info) = parsed.map_err(|errors| syntax_error(source, &errors))?;
     Lowering { source, info: &info, locals: Vec::new(), depth: 0 }.node(&tree)
 }
@@ -153,7 +153,11 @@ fn check_limits(source: &str) -> Result<(), ExprError> {
 /// Most expressions are `a.b.c`, and the full parser is a hundred times slower at it.
 fn dotted_path(source: &str) -> Option<Node> {
     let mut names = source.split('.');
-    if !names.clone().enumerate().all(|(depth, name)| depth < MAX_DEPTH && is_identifier(name)) {
+    if !names
+        .clone()
+        .enumerate()
+        .all(|(depth, name)| depth < MAX_DEPTH.into() && is_identifier(name))
+    {
         return None;
     }
     let root = names.next().filter(|root| !TYPE_NAMES.contains(root))?;
@@ -208,7 +212,7 @@ struct Lowering<'a> {
     source: &'a str,
     info: &'a SourceInfo,
     locals: Vec<&'a str>,
-    depth: usize,
+    depth: u16,
 }
 
 impl<'a> Lowering<'a> {

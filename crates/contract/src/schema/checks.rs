@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{Expr, MAX_NESTING, Shape, text::listing};
 
-pub(crate) const KEYWORD: &str = "x-checks";
+const KEYWORD: &str = "x-checks";
 const MAX_STEPS: usize = 100_000;
 
 /// A condition that a well-formed result must also meet.
@@ -40,8 +40,17 @@ struct Written {
     repair: bool,
 }
 
-/// Every check in the schema, each restated as a check on the whole value.
-pub(super) fn collect(root: &Json) -> Result<Vec<Check>, SchemaError> {
+/// Takes every check out of the schema, each restated as a check on the whole value.
+pub(super) fn extract(root: &mut Json) -> Result<Vec<Check>, SchemaError> {
+    let checks = collect(root)?;
+    walk::edit(root, |_, keywords| {
+        keywords.shift_remove(KEYWORD);
+        Ok(())
+    })?;
+    Ok(checks)
+}
+
+fn collect(root: &Json) -> Result<Vec<Check>, SchemaError> {
     let outline = Outline::of(root);
     let mut own = HashMap::new();
     for (path, keywords) in walk::subschemas(root) {

@@ -1,16 +1,16 @@
 //! The settings under which every schema is read, the same for validating and for comparing.
 
-use std::sync::LazyLock;
+use std::{convert::Infallible, sync::LazyLock};
 
 use jsonschema::{
-    Draft, Validator,
+    Draft, ValidationOptions, Validator, ValidatorMap,
     canonical::{CanonicalSchema, CanonicalizationError},
     error::ValidationErrorKind,
 };
 use sekisho_protocol::Json;
 use serde_json::json;
 
-use super::{SchemaError, violation};
+use super::{SchemaError, violation, walk};
 use crate::text::clip;
 
 /// JSON Schema leaves it to the validator whether `format` rejects anything. Sekisho's does.
@@ -27,17 +27,25 @@ pub(crate) fn draft(schema: &Json) -> Draft {
     }
 }
 
-pub(crate) fn compile(schema: &Json, formats: Formats) -> Result<Validator, SchemaError> {
+fn options(schema: &Json, formats: Formats) -> ValidationOptions<'static> {
     static DATE_TIME: LazyLock<Validator> = LazyLock::new(|| format("date-time"));
     static TIME: LazyLock<Validator> = LazyLock::new(|| format("time"));
 
-    let options = jsonschema::options()
+    jsonschema::options()
         .offline()
         .with_draft(draft(schema))
         .should_validate_formats(formats == Formats::Enforced)
         .with_format("date-time", |text: &str| offset_optional(&DATE_TIME, text))
-        .with_format("time", |text: &str| offset_optional(&TIME, text));
-    options.build(schema).map_err(|error| {
+        .with_format("time", |text: &str| offset_optional(&TIME, text))
+}
+
+/// A validator for each subschema.
+pub(crate) fn compile_parts(schema: &Json) -> Option<ValidatorMap> {
+    options(schema, Formats::Enforced).build_map(&with_plain_patterns(schema)).ok()
+}
+
+pub(crate) fn compile(schema: &Json, formats: Formats) -> Result<Validator, SchemaError> {
+    options(schema, formats).build(&with_plain_patterns(schema)).map_err(|error| {
         let path: Vec<_> =
             error.instance_path().segments().map(|segment| segment.to_string()).collect();
         let message = match error.kind() {
@@ -64,7 +72,32 @@ pub(crate) fn canonicalize(
         .should_ignore_unknown_formats(true)
         .with_custom_format("date-time")
         .with_custom_format("time")
-        .canonicalize(schema)
+        .canonicalize(&with_plain_patterns(schema))
+}
+
+fn with_plain_patterns(schema: &Json) -> Json {
+    let mut schema = schema.clone();
+    let Ok(()) = walk::edit::<Infallible>(&mut schema, |_, keywords| {
+        if let Some(Json::String(pattern)) = keywords.get_mut("pattern") {
+            *pattern = plain_pattern(pattern);
+        }
+        Ok(())
+    });
+    schema
+}
+
+/// Zod 3 escapes all but letters and digits. JavaScript lets those escapes be, but to Rust `\<` and
+/// `\>` are word boundaries, and `\é` is an error.
+pub(crate) fn plain_pattern(pattern: &str) -> String {
+    let (mut plain, mut characters) = (String::new(), pattern.chars());
+    while let Some(character) = characters.next() {
+        let escaped = if character == '\\' { characters.next() } else { None };
+        if !escaped.is_some_and(|escaped| matches!(escaped, '<' | '>') || !escaped.is_ascii()) {
+            plain.push(character);
+        }
+        plain.extend(escaped);
+    }
+    plain
 }
 
 fn format(name: &str) -> Validator {

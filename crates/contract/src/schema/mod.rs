@@ -59,9 +59,12 @@ impl Schema {
     }
 
     /// `json` must already hold whatever it refers to.
-    pub(crate) fn compile(name: Option<(String, u32)>, json: Json) -> Result<Self, SchemaError> {
+    pub(crate) fn compile(
+        name: Option<(String, u32)>,
+        mut json: Json,
+    ) -> Result<Self, SchemaError> {
         let validator = dialect::compile(&json, Formats::Enforced)?;
-        let checks = checks::collect(&json)?;
+        let checks = checks::extract(&mut json)?;
         let schema = Self::new(name, json, checks);
         schema.0.validator.get_or_init(|| validator);
         Ok(schema)
@@ -77,7 +80,8 @@ impl Schema {
         self.0.name.as_ref().map(|(name, version)| (name.as_str(), *version))
     }
 
-    /// Stands alone: the registry schemas that it refers to are under its `$defs`.
+    /// Stands alone: the registry schemas that it refers to are under its `$defs`. It has no
+    /// `x-checks`, since a model that saw them would bend its answer to fit.
     pub fn json(&self) -> &Json {
         &self.0.json
     }
@@ -109,7 +113,13 @@ impl Schema {
     /// Whether every value that `producer` allows is one that this schema allows. Checks are
     /// outside the comparison.
     pub fn covers(&self, producer: &Schema) -> Compatibility {
-        compat::covers(self, producer)
+        compat::covers(self, producer, false)
+    }
+
+    /// Like [`covers`](Self::covers), for schemas that other validators read too: an answer that
+    /// turns on whether `format` is enforced is undecided.
+    pub fn covers_for_any_validator(&self, producer: &Schema) -> Compatibility {
+        compat::covers(self, producer, true)
     }
 
     pub(crate) fn validator(&self) -> &Validator {
