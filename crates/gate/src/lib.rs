@@ -15,8 +15,10 @@ mod fault;
 mod gate;
 mod ledger;
 mod limits;
+mod log;
 mod measure;
 mod meter;
+mod metrics;
 mod pattern;
 mod price;
 mod provider;
@@ -37,6 +39,7 @@ pub use fault::Fault;
 pub use futures_util::future::BoxFuture;
 pub use gate::Gate;
 pub use ledger::{Ledger, LedgerError};
+pub use log::SendLog;
 pub use provider::{Login, ProviderError};
 pub use session::{Session, SessionConfig, Verdict, random_token};
 
