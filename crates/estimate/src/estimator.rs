@@ -99,7 +99,8 @@ impl Estimator {
         let fields = request.fields().filter_map(|(name, raw)| {
             Some(source(Some(name), raw.get(), wire.field_reader(name, raw.get())?))
         });
-        let messages = request.messages().map(|raw| source(None, raw.get(), wire.message_reader()));
+        let messages =
+            request.messages().map(|raw| source(None, raw.get(), wire.message_reader(raw.get())));
         let sources: Vec<_> = fields.chain(messages).collect();
         let mut items = self.items.lock();
         let cached = sources.iter().map(|source| items.get(source.key)).collect();

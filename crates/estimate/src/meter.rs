@@ -43,6 +43,8 @@ pub(crate) struct Item {
 
 pub(crate) struct Meter<'a> {
     pub item: Item,
+    /// How often the next video is sampled.
+    pub frames_a_second: f64,
     profile: &'static Profile,
     /// The request's own setting, for media that have none.
     detail: Detail,
@@ -52,7 +54,14 @@ pub(crate) struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub(crate) fn new(profile: &'static Profile, detail: Detail, keys: &'a RandomState) -> Self {
-        Self { item: Item::default(), profile, detail, keys, digest: keys.build_hasher() }
+        Self {
+            item: Item::default(),
+            frames_a_second: 1.0,
+            profile,
+            detail,
+            keys,
+            digest: keys.build_hasher(),
+        }
     }
 
     pub(crate) fn finish(mut self) -> Item {
@@ -245,7 +254,7 @@ impl Meter<'_> {
             (rule, _) => (self.profile.video_second, !matches!(rule, Rule::Flat)),
         };
         if is_video {
-            self.tokens(seconds.ceil() * frame);
+            self.tokens((seconds * self.frames_a_second).ceil() * frame);
         }
         if !is_video || !silence_is_free || clip::has_sound(clip) {
             self.tokens(seconds * self.profile.audio_second);

@@ -35,8 +35,12 @@ const NOT_INPUT: [&str; 14] = [
 ];
 
 impl Wire {
-    pub(crate) fn message_reader(self) -> Reader {
+    pub(crate) fn message_reader(self, json: &str) -> Reader {
         match self {
+            _ if !json.starts_with('{') => |meter, text| {
+                meter.message("user");
+                meter.any(text);
+            },
             Self::Chat => chat::message,
             Self::Responses => responses::item,
             Self::Anthropic => anthropic::message,

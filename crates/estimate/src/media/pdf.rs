@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use memchr::memmem;
 use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
@@ -11,14 +12,25 @@ use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use crate::text::Tokenizer;
 
 /// All streams together may grow to this many times the file's size, and to `MAX_INFLATED`.
-const MAX_GROWTH: usize = 100;
+const MAX_GROWTH: usize = 20;
 const MAX_INFLATED: usize = 64 << 20;
 /// Assumed of a file that cannot be read: small pages, full of text.
 const BYTES_ON_A_PAGE: usize = 10_000;
 const GLYPHS_ON_A_PAGE: u64 = 4000;
-/// Prose with headings and figures, to price a glyph of Latin text.
-const LATIN_SAMPLE: &str = "3.2 Terms of delivery\nThe supplier ships each order within 14 days, \
-    unless Annex B says\notherwise. Invoice A-2041 (EUR 1,280.50) is payable on receipt.\n";
+/// Text that prices a glyph, for the letters in each range.
+const SAMPLES: [(RangeInclusive<char>, &str); 4] = [
+    (
+        '\0'..='\u{36f}',
+        "3.2 Terms of delivery\nThe supplier ships each order within 14 days of its confirmation, \
+         unless Annex B says\notherwise. The invoice (EUR 1,280) is payable on receipt.\n",
+    ),
+    (
+        '\u{370}'..='\u{8ff}',
+        "Поставщик отправляет заказ в течение 14 дней. Счёт оплачивается сразу.",
+    ),
+    ('\u{900}'..='\u{1cff}', "आपूर्तिकर्ता हर ऑर्डर 14 दिनों में भेजता है। बिल मिलने पर भुगतान करें।"),
+    ('\u{2e80}'..='\u{faff}', "納入業者は注文確定後十四日以内に発送し、請求書は受領時に支払う。"),
+];
 
 #[derive(Debug, Default)]
 pub(crate) struct Pdf {
@@ -37,7 +49,7 @@ impl Pdf {
         let mut pdf = Self::default();
         let mut room = file.len().saturating_mul(MAX_GROWTH).min(MAX_INFLATED);
         let mut rest = file;
-        while let Some(keyword) = memmem::find(rest, b"stream") {
+        while let Some(keyword) = stream_start(rest) {
             let (objects, data) = (&rest[..keyword], &rest[keyword + 6..]);
             let end = memmem::find(data, b"endstream").unwrap_or(data.len());
             rest = data.get(end + 9..).unwrap_or_default();
@@ -65,11 +77,14 @@ impl Pdf {
 
     /// The text is never put together: its glyphs are priced like the letters of its fonts.
     pub(crate) fn text_tokens(&self, tokenizer: Tokenizer) -> f64 {
-        let rate = |text: &str| tokenizer.count(text) as f64 / text.chars().count().max(1) as f64;
-        let foreign: String = self.alphabet.range('\u{250}'..).take(500).collect();
-        let share =
-            self.alphabet.range('\u{250}'..).count() as f64 / self.alphabet.len().max(1) as f64;
-        self.glyphs() as f64 * (share * rate(&foreign) + (1.0 - share) * rate(LATIN_SAMPLE))
+        let rate = |text: &str| tokenizer.count(text) as f64 / text.chars().count() as f64;
+        let (mut letters, mut rates) = (1.0, rate(SAMPLES[0].1));
+        for (range, sample) in SAMPLES {
+            let found = self.alphabet.range(range).count() as f64;
+            letters += found;
+            rates += if found > 0.0 { found * rate(sample) } else { 0.0 };
+        }
+        self.glyphs() as f64 * rates / letters
     }
 
     fn glyphs(&self) -> u64 {
@@ -147,6 +162,10 @@ impl Pdf {
         let lines = map.split(|byte| b"\r\n".contains(byte));
         self.alphabet.extend(lines.filter_map(character).filter(|c| c.is_alphabetic()));
     }
+}
+
+fn stream_start(bytes: &[u8]) -> Option<usize> {
+    memmem::find_iter(bytes, b"stream").find(|at| matches!(bytes.get(at + 6), Some(b'\r' | b'\n')))
 }
 
 /// What follows each use of a name, but not of a longer one.
@@ -240,7 +259,7 @@ mod tests {
 
         #[test]
         fn a_jumble_of_syntax_has_at_least_one_page(
-            file in "(stream|endstream| obj|/Type|/Page|/ObjStm|/ASCII85Decode|/FlateDecode|begincmap| BT | ET |[()<>\\\\\n0aé~z-]){1,40}",
+            file in "(stream\n|endstream| obj|/Type|/Page|/ObjStm|/ASCII85Decode|/FlateDecode|begincmap| BT | ET |[()<>\\\\\n0aé~z-]){1,40}",
         ) {
             prop_assert!(Pdf::survey(file.as_bytes()).pages >= 1);
         }

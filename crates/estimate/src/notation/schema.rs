@@ -7,15 +7,18 @@ use crate::json::{entries, items, text};
 /// How often a type that holds itself is unfolded (recorded on Gemini).
 const RECURSIONS: usize = 5;
 const MAX_DEPTH: usize = 64;
-/// References can multiply a schema; past this many bytes they stay as they are.
-const MAX_GROWTH: usize = 1 << 20;
+/// References can multiply a schema. Past this factor, or this many bytes, they are not followed.
+const MAX_GROWTH: usize = 20;
+const MAX_BYTES: usize = 1 << 20;
 
 pub(super) fn inlined(schema: &Value) -> Value {
-    let mut inliner = Inliner { root: schema, open: Vec::new(), room: MAX_GROWTH, gave_up: false };
+    let json = schema.to_string();
+    let room = (json.len() * MAX_GROWTH).min(MAX_BYTES);
+    let mut inliner = Inliner { root: schema, open: Vec::new(), room, gave_up: false };
     let mut inlined = inliner.inline(schema, 0);
     if inliner.gave_up && inlined.is_object() {
         // Whatever was not reached is still counted once.
-        inlined["description"] = schema.to_string().into();
+        inlined["description"] = json.into();
     }
     inlined
 }

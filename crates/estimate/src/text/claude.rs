@@ -20,6 +20,8 @@ pub(super) struct Generation {
     trie: OnceLock<Trie>,
     straightens_quotes: bool,
     marks_all_capitals: bool,
+    /// Whether a marker comes before text that does not start with one of its own.
+    marks_start: bool,
 }
 
 pub(super) static GENERATION_3: Generation = Generation {
@@ -27,6 +29,7 @@ pub(super) static GENERATION_3: Generation = Generation {
     trie: OnceLock::new(),
     straightens_quotes: true,
     marks_all_capitals: true,
+    marks_start: true,
 };
 
 pub(super) static GENERATION_4_7: Generation = Generation {
@@ -34,6 +37,7 @@ pub(super) static GENERATION_4_7: Generation = Generation {
     trie: OnceLock::new(),
     straightens_quotes: false,
     marks_all_capitals: false,
+    marks_start: false,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,7 +80,10 @@ impl Generation {
     fn mark(&self, text: &str) -> String {
         let mut marked = String::with_capacity(text.len() * 3 / 2);
         let mut start = 0;
-        let mut previous = "";
+        let mut previous = if self.marks_start { " " } else { "" };
+        if self.marks_start && text.starts_with(|c| c != ' ' && kind(c) == Kind::Bare) {
+            marked.push(BEGIN);
+        }
         while let Some(first) = text[start..].chars().next() {
             let of_run = kind(first);
             let length = text[start..].find(|c| kind(c) != of_run).unwrap_or(text.len() - start);

@@ -58,6 +58,8 @@ fn part(meter: &mut Meter<'_>, part: &Value) {
             "thoughtsignature" => meter.reasoning("", text(value)),
             "inlinedata" => {
                 let resolution = &either(part, "mediaResolution")["level"];
+                meter.frames_a_second =
+                    either(part, "videoMetadata")["fps"].as_f64().unwrap_or(1.0);
                 meter.inline(text(either(value, "mimeType")), text(&value["data"]), resolution);
             }
             "filedata" => meter.unmeasured(Unmeasured::Url),

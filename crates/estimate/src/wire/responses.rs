@@ -60,10 +60,6 @@ fn tool(meter: &mut Meter<'_>, declared: &Value) {
 
 pub(super) fn item(meter: &mut Meter<'_>, item: &Value) {
     match text(&item["type"]) {
-        "" if item.is_string() => {
-            meter.message("user");
-            meter.any(item);
-        }
         "message" | "" if item["role"].is_string() => {
             meter.message(text(&item["role"]));
             items(&item["content"]).iter().for_each(|one| part(meter, one));
