@@ -35,7 +35,7 @@ pub struct Policy {
     pub workdir_writable: bool,
     pub read: Vec<PathBuf>,
     /// Neither readable nor writable, even under `workdir` or `read`. A `workdir` that is itself
-    /// at or under one of these stays readable.
+    /// at or under one of these stays readable. One that does not exist can be made from inside.
     pub hidden: Vec<PathBuf>,
     /// Stay read-only and in place under a writable `workdir`.
     pub protected: Vec<PathBuf>,

@@ -190,7 +190,7 @@ impl Sandbox {
         }
         let template = match (&view, self.level()) {
             (Some(view), Level::Full) => {
-                let channel = self.shared.request(&Request::Template, None).await?;
+                let channel = self.shared.request(&Request::Template, &[]).await?;
                 channel.send(view.layout(), &[]).await?;
                 Some(channel.ready().await?.pop().ok_or(Error::Lost)?)
             }
@@ -218,15 +218,17 @@ impl Sandbox {
     async fn order_cell(&self, prepared: &Prepared) -> Result<Warden, Error> {
         let number = self.shared.next_number.fetch_add(1, Ordering::Relaxed);
         let view = prepared.view.as_ref().filter(|_| self.level() == Level::Reduced);
+        let (successor_to, network) = self.shared.take_vacated().unzip();
         let request = Request::Cell(Specification {
             number,
-            successor_to: self.shared.take_vacated(),
+            successor_to,
             ports: prepared.policy.ports.clone(),
             limits: prepared.policy.limits,
             layout: view.map(|view| view.layout().clone()),
         });
-        let template = prepared.template.as_ref().map(AsFd::as_fd);
-        Ok(Warden { number, channel: self.shared.request(&request, template).await? })
+        let namespaces = prepared.template.iter().chain(network.iter().flatten());
+        let namespaces = Vec::from_iter(namespaces.map(AsFd::as_fd));
+        Ok(Warden { number, channel: self.shared.request(&request, &namespaces).await? })
     }
 
     /// Returns once no process and no folder of any cell is left.
@@ -244,11 +246,10 @@ impl Shared {
     async fn request(
         &self,
         request: &Request,
-        template: Option<BorrowedFd<'_>>,
+        namespaces: &[BorrowedFd<'_>],
     ) -> Result<Channel, Error> {
         let (channel, theirs) = Channel::new()?;
-        let descriptors: Vec<_> = [theirs.as_fd()].into_iter().chain(template).collect();
-        self.launcher.send(request, &descriptors).await?;
+        self.launcher.send(request, &[&[theirs.as_fd()], namespaces].concat()).await?;
         Ok(channel)
     }
 
@@ -257,15 +258,15 @@ impl Shared {
         self.retired.lock().unwrap_or_else(PoisonError::into_inner).push(warden);
     }
 
-    /// A cell whose folders can be used again: making and removing them costs more than all else
-    /// that the disk does for a trivial command.
-    fn take_vacated(&self) -> Option<u64> {
+    /// A finished cell, with its network namespace if it never used it. Making and removing that
+    /// and the folders would cost more than all the rest of a trivial command.
+    fn take_vacated(&self) -> Option<(u64, Vec<OwnedFd>)> {
         let mut vacated = None;
         self.retired.lock().unwrap_or_else(PoisonError::into_inner).retain(|warden| {
             while vacated.is_none() {
                 match warden.channel.try_receive() {
-                    Ok(Report::Vacated) => {
-                        vacated = Some(warden.number);
+                    Ok((Report::Vacated, network)) => {
+                        vacated = Some((warden.number, network));
                         return false;
                     }
                     Ok(_) => {}

@@ -45,7 +45,7 @@ pub(crate) struct Greeting {
 pub(crate) enum Request {
     /// Answered with a mount namespace.
     Template,
-    /// At `full`, a template comes with it. Answered with the listeners.
+    /// At `full`, a template comes with it, and perhaps an unused network namespace. Answered with the listeners.
     Cell(Specification),
 }
 
@@ -80,7 +80,7 @@ pub(crate) enum Report {
     Ready,
     Started,
     Ended(Exit),
-    /// No process is left and the folders are empty.
+    /// No process is left and the folders are empty. With the network namespace, if it is unused.
     Vacated,
     Failed(Fault),
 }
@@ -182,8 +182,8 @@ impl Channel {
         }
     }
 
-    pub(crate) fn try_receive(&self) -> io::Result<Report> {
-        receive(&self.0).map(|(report, _)| report)
+    pub(crate) fn try_receive(&self) -> io::Result<(Report, Vec<OwnedFd>)> {
+        receive(&self.0)
     }
 
     /// Tells the other side to finish. It can still answer.

@@ -77,12 +77,13 @@ impl Namespaces {
         cell: &Specification,
         place: &Place,
         template: OwnedFd,
+        network: Option<OwnedFd>,
     ) -> Result<(OwnedFd, Vec<TcpListener>), Fault> {
         let folder = copy_of(&place.outside, WRITABLE).step("mount the cell's folder")?;
         move_into_link_name_space(template.as_fd(), Some(LinkNameSpaceType::Mount))
             .step("enter the prepared mounts")?;
-        sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC)
-            .step("make mount, network and IPC namespaces")?;
+        sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC)
+            .step("make mount and IPC namespaces")?;
         mount_folders(&folder, &place.inside).step("mount the cell's folders")?;
         let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
         mount(c"devpts", c"/dev/pts", c"devpts", flags, c"newinstance,ptmxmode=0666,mode=0620")
@@ -92,8 +93,7 @@ impl Namespaces {
         let most_processes = cell.limits.processes().saturating_mul(2).saturating_add(16);
         self.mount_proc(most_processes).step("mount /proc")?;
 
-        let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None);
-        sys::raise_loopback(socket.step("open a socket")?.as_fd()).step("bring loopback up")?;
+        enter_network(network).step("make a network namespace")?;
         let listeners = listen(&cell.ports)?;
 
         self.new_user_namespace(self.user)?;
@@ -120,6 +120,25 @@ impl Namespaces {
         }
         Ok(chdir(c"/")?)
     }
+}
+
+fn enter_network(unused: Option<OwnedFd>) -> io::Result<()> {
+    if let Some(unused) = unused {
+        return Ok(move_into_link_name_space(unused.as_fd(), Some(LinkNameSpaceType::Network))?);
+    }
+    sys::unshare(UnshareFlags::NEWNET)?;
+    sys::raise_loopback(rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd())
+}
+
+/// This cell's network namespace, if it has no socket and has never carried a packet. A cell has no
+/// privilege to change anything else in it, so once its processes are gone it is as good as new.
+pub(super) fn unused_network() -> Option<File> {
+    let sockets = fs::read_to_string("/proc/self/net/sockstat").ok()?;
+    let interfaces = fs::read_to_string("/proc/self/net/dev").ok()?;
+    let traffic = interfaces.lines().find_map(|line| line.trim_start().strip_prefix("lo:"))?;
+    let is_unused = sockets.starts_with("sockets: used 0\n")
+        && traffic.split_whitespace().all(|counter| counter == "0");
+    File::open("/proc/self/ns/net").ok().filter(|_| is_unused)
 }
 
 /// Each folder is a mount of its own in a read-only one, so it cannot be moved or get a sibling.

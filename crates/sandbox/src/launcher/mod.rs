@@ -96,7 +96,7 @@ impl Launcher {
                 .step("close the launcher's channel")
                 .and_then(|()| match request {
                     Request::Template => template::serve(channel.as_fd()),
-                    Request::Cell(cell) => warden::serve(self, cell, &channel, descriptors.next()),
+                    Request::Cell(cell) => warden::serve(self, cell, &channel, descriptors),
                 });
             done.map_or_else(|fault| report(&channel, Report::Failed(fault)), drop);
             0

@@ -24,7 +24,7 @@ use rustix::{
 use super::{
     Launcher,
     command::{self, Started},
-    folders,
+    folders, full,
     processes::{self, Process},
     reduced::Rules,
     report,
@@ -52,7 +52,7 @@ pub(super) fn serve(
     launcher: &Launcher,
     cell: Specification,
     channel: &OwnedFd,
-    template: Option<OwnedFd>,
+    mut prepared: impl Iterator<Item = OwnedFd>,
 ) -> Result<(), Fault> {
     let place_of = |number| Place::of_cell(launcher.level, &launcher.cells, number);
     let place = place_of(cell.number);
@@ -62,8 +62,9 @@ pub(super) fn serve(
     setsid().step("start a session")?;
 
     let (folder, listeners) = if let Some(namespaces) = &launcher.namespaces {
-        let template = template.ok_or(io::ErrorKind::InvalidInput).step("receive the mounts")?;
-        namespaces.confine(&cell, &place, template)?
+        let template =
+            prepared.next().ok_or(io::ErrorKind::InvalidInput).step("receive the mounts")?;
+        namespaces.confine(&cell, &place, template, prepared.next())?
     } else {
         processes::adopt_orphans()?;
         let folder = tree::open_folder(CWD, &place.outside).step("open the cell's folder")?;
@@ -85,8 +86,9 @@ pub(super) fn serve(
         warden.obey();
     }
     folders::empty(warden.folder.as_fd()).step("empty the cell's folders")?;
-    report(channel, Report::Vacated);
-    Ok(())
+    let network = launcher.namespaces.as_ref().and_then(|_| full::unused_network());
+    wire::send(channel, &Report::Vacated, network.as_ref().map(AsFd::as_fd).as_slice())
+        .step("hand the cell's folders on")
 }
 
 /// Listens on loopback, in the order given.

@@ -41,12 +41,11 @@ impl View {
             hidden: vec![cells.to_owned()],
         };
         let workdir = policy.workdir.as_deref().map(|path| builder.locate(path)).transpose()?;
-        let writable = workdir.as_deref().filter(|_| policy.workdir_writable);
-        let mut kept = policy.protected.clone();
         for path in &policy.hidden {
-            builder.hide(path, writable)?;
-            kept.push(path.clone());
+            builder.stamps.watch_identity(path);
+            builder.hidden.extend(path.canonicalize());
         }
+        let mut kept = [&policy.protected[..], &policy.hidden].concat();
         if let Some(workdir) = &workdir {
             kept.extend(builder.add_workdir(workdir, policy.workdir_writable, cells)?);
         }
@@ -60,7 +59,7 @@ impl View {
             draft.set(path, Access::Deny);
         }
         draft.prune();
-        if writable.is_some() {
+        if policy.workdir_writable {
             for path in &kept {
                 stamps.watch_identity(path);
                 draft.keep_in_place(path);
@@ -114,17 +113,6 @@ impl Builder<'_> {
             return Err(refuse(path, "the sandbox has a folder of its own in that place"));
         }
         Ok(self.draft.add_links(resolved))
-    }
-
-    fn hide(&mut self, path: &Path, writable: Option<&Path>) -> Result<(), Error> {
-        // What does not exist cannot be covered, and could be made from inside.
-        let nearest = || path.ancestors().find_map(|above| above.canonicalize().ok());
-        if !path.exists() && writable.zip(nearest()).is_some_and(|(top, at)| at.starts_with(top)) {
-            fs::create_dir_all(path).map_err(|error| refuse(path, error))?;
-        }
-        self.stamps.watch_identity(path);
-        self.hidden.extend(path.canonicalize());
-        Ok(())
     }
 
     /// Returns the `.git` entries in it.
