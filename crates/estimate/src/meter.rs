@@ -13,7 +13,6 @@ use crate::media::pdf::Pdf;
 use crate::media::{self, clip};
 use crate::notation::{BREAK, Function};
 use crate::profile::{self, Notation, Profile};
-use crate::request::same_name;
 use crate::tally::{Part, Tally};
 
 /// A field that nothing knows is taken for a setting up to this size, and for input past it.
@@ -221,7 +220,7 @@ impl Meter<'_> {
         let detail = detail.as_str().map_or(self.detail, Detail::named);
         let bytes = media::decode(data).unwrap_or_else(|| data.into());
         let kind = media_type.split('/').next().unwrap_or_default().to_ascii_lowercase();
-        if bytes.starts_with(b"%PDF") || same_name(media_type, "application/pdf") {
+        if bytes.starts_with(b"%PDF") || media_type == "application/pdf" {
             self.pdf(&bytes, detail);
         } else if kind == "audio" || kind == "video" {
             self.clip(&bytes, kind == "video", detail);

@@ -56,7 +56,7 @@ pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = Piece<'_>> {
 impl Loaded {
     fn tokens(&self, piece: &[u8]) -> Tokens {
         let hash = self.hasher.hash_one(piece);
-        let slot = &self.recent[usize::from(hash as u16)];
+        let slot = &self.recent[(hash & 0xffff) as usize];
         let entry = slot.load(Ordering::Relaxed);
         if entry >> 12 == hash >> 12 {
             let nibble = |shift: u32| (entry >> shift & 0xf) as u32;
