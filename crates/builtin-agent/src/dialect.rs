@@ -27,7 +27,7 @@ impl Dialect {
         match brief.api {
             Api::Anthropic => Self::Anthropic,
             Api::Gemini => Self::Gemini,
-            Api::OpenAi if brief.provider == "openrouter" || is_served_by_openai(brief) => {
+            Api::OpenAi if brief.provider == "openrouter" || is_openai_model(&brief.model) => {
                 Self::OpenAi
             }
             Api::OpenAi => Self::Grammar,
@@ -38,7 +38,7 @@ impl Dialect {
     pub(crate) fn can_be_enforced(self, brief: &Brief) -> bool {
         brief.tools == Tools::default()
             || match self {
-                Self::OpenAi => is_served_by_openai(brief),
+                Self::OpenAi => is_openai_model(&brief.model),
                 Self::Anthropic => true,
                 Self::Gemini => !brief.model.contains("gemini-2"),
                 Self::Grammar => false,
@@ -94,15 +94,17 @@ impl Dialect {
     }
 }
 
-/// Also under another provider's name, as on Azure or behind a proxy.
-pub(crate) fn is_served_by_openai(brief: &Brief) -> bool {
-    let model = brief.model.strip_prefix("openai/").unwrap_or(&brief.model);
-    let numbered = |family| {
+/// Only the name tells: Azure serves OpenAI's models, and `OPENAI_BASE_URL` may lead to llama-server.
+pub(crate) fn is_openai_model(model: &str) -> bool {
+    let model = model.trim_start_matches("openai/").trim_start_matches("ft:");
+    let is_numbered = |family| {
         model
             .strip_prefix(family)
             .is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()))
     };
-    brief.provider == "openai" || numbered("gpt-") || numbered("o")
+    is_numbered("gpt-")
+        || is_numbered("o")
+        || ["chatgpt-", "codex-"].iter().any(|it| model.starts_with(it))
 }
 
 struct Adapter<'a> {

@@ -5,7 +5,7 @@ use sekisho_protocol::{Brief, Json, Tools};
 use crate::answer::{Form, Keys};
 
 pub(crate) fn system(brief: &Brief, form: &Form) -> String {
-    let Keys { input_problems, refusal, .. } = &form.keys;
+    let Keys { result, input_problems, refusal, .. } = &form.keys;
     let mut rules = vec![format!(
         "You do one task, unattended. If it cannot be done without making things up, reply only \
          {{\"{refusal}\": {{\"code\": \"snake_case\", \"reason\": \"...\"}}}}, adding \
@@ -27,34 +27,33 @@ pub(crate) fn system(brief: &Brief, form: &Form) -> String {
              You can always write in {staging}."
         ));
     }
+    if let Some(schema) = &brief.result_schema {
+        rules.push(format!("The schema of \"{result}\" is {schema}"));
+    }
     rules.join("\n")
 }
 
+/// It ends with the start of a good answer, which is what keeps a small model from refusing by rote.
 pub(crate) fn task(brief: &Brief, form: &Form) -> String {
     let Keys { result, files, .. } = &form.keys;
     let mut sections = vec![brief.prompt.trim_end().to_owned()];
     if form.carries_files() {
         let names = Json::from(brief.files.as_slice());
+        let value = if brief.result_schema.is_some() { "..." } else { "\"your message\"" };
         sections.push(format!(
-            "Reply in JSON as {{\"{files}\": [{{\"path\": ..., \"content\": ...}}], \"{result}\": ...}}, \
-             with the whole text of these files (* is a wildcard): {names}"
+            "Give the whole text of these files (* is a wildcard): {names}\n\
+             Reply in JSON as {{\"{files}\": [{{\"path\": ..., \"content\": ...}}], \
+             \"{result}\": {value}}}"
         ));
-    } else if !brief.files.is_empty() {
+        return sections.join("\n\n");
+    }
+    if !brief.files.is_empty() {
         let path = |file| brief.staging.join(file).to_string_lossy().into_owned();
         let paths: Json = brief.files.iter().map(path).collect();
         sections.push(format!("Before you answer, write these files (* is a wildcard): {paths}"));
     }
-    match &brief.result_schema {
-        Some(schema) if form.carries_files() => {
-            sections.push(format!("The schema of \"{result}\" is {schema}"));
-        }
-        Some(schema) => sections.push(format!(
-            "Reply in JSON as {{\"{result}\": ...}}. The schema of \"{result}\" is {schema}"
-        )),
-        None if form.carries_files() => {
-            sections.push(format!("\"{result}\" is your message, as a string."));
-        }
-        None => {}
+    if form.is_json() {
+        sections.push(format!("Reply in JSON as {{\"{result}\": ...}}"));
     }
     sections.join("\n\n")
 }

@@ -9,7 +9,7 @@ use sekisho_protocol::{Api, Brief, Json, Tools};
 
 use crate::{
     Error,
-    dialect::is_served_by_openai,
+    dialect::is_openai_model,
     tools::{Call, Definition, Output},
 };
 
@@ -77,17 +77,14 @@ pub(crate) fn of(brief: &Brief) -> &'static dyn Wire {
 /// Chat Completions is what every compatible server has, so it is left only where OpenAI requires.
 fn needs_responses(brief: &Brief) -> bool {
     let model = brief.model.as_str();
-    let is_family =
-        ["gpt-", "o1", "o3", "o4", "codex", "computer-use"].iter().any(|it| model.starts_with(it));
-    let has_no_chat =
-        ["-pro", "codex", "deep-research", "computer-use"].iter().any(|it| model.contains(it));
+    let has_no_chat = ["-pro", "codex", "deep-research"].iter().any(|it| model.contains(it));
     // From GPT-5.4 on, Chat Completions does not take tools together with reasoning.
-    let version =
-        model.strip_prefix("gpt-").and_then(|rest| rest.split('-').next()?.parse::<f32>().ok());
-    let has_no_chat_tools = version.is_some_and(|version| (5.4..35.0).contains(&version));
-    is_served_by_openai(brief)
-        && is_family
-        && (has_no_chat || has_no_chat_tools && brief.tools != Tools::default())
+    // On Azure, `gpt-35` is 3.5.
+    let version = model.strip_prefix("gpt-").and_then(|it| it.split('-').next()?.parse().ok());
+    let has_no_chat_tools = version.is_some_and(|version: f32| (5.4..35.0).contains(&version));
+    // A router, which puts the maker before the name, translates for itself.
+    let is_direct = is_openai_model(model) && !model.contains('/');
+    is_direct && (has_no_chat || has_no_chat_tools && brief.tools != Tools::default())
 }
 
 fn list(json: &Json) -> impl Iterator<Item = &Json> + Clone {
@@ -114,4 +111,27 @@ fn parsed(arguments: &Json) -> Json {
 /// For an API that cannot mark a result as an error.
 fn labelled(output: &Output) -> String {
     output.clone().unwrap_or_else(|error| format!("Error: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_brief;
+
+    #[test]
+    fn responses_is_used_only_where_chat_will_not_do() {
+        for (model, shell, path) in [
+            ("gpt-5.5", false, "/chat/completions"),
+            ("gpt-5-mini", true, "/chat/completions"),
+            ("deepseek-v4-pro", true, "/chat/completions"),
+            ("openai/gpt-5-pro", false, "/chat/completions"),
+            ("gpt-5.5", true, "/responses"),
+            ("gpt-5.3-codex", false, "/responses"),
+            ("o3-pro", false, "/responses"),
+        ] {
+            let tools = Tools { shell, ..Tools::default() };
+            let brief = Brief { model: model.to_owned(), tools, ..test_brief(None) };
+            assert_eq!(of(&brief).path(model), path, "{model}");
+        }
+    }
 }
