@@ -178,9 +178,7 @@ pub(crate) fn apply(workflow: &mut [Entry], files: &mut Files, problems: &mut Pr
             }
             false
         });
-        if !files.expand(weight) {
-            let message = "with `defaults` written out in every job, the workflow is too large";
-            problems.add(Code::TooLarge, job.key_span, message, "move long values to files");
+        if !files.expand(weight, job.key_span, problems) {
             return false;
         }
         for default in

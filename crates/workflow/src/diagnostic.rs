@@ -47,6 +47,7 @@ pub enum Code {
     MisplacedKey,
     InvalidValue,
     InvalidName,
+    UnnamedWorkflow,
     NameCollision,
     ReservedVariable,
     Interpolation,
@@ -79,7 +80,10 @@ pub enum Code {
 impl Code {
     pub fn severity(self) -> Severity {
         match self {
-            Self::NeverRuns | Self::IneffectiveAfter | Self::UnprovenHandOff => Severity::Warning,
+            Self::UnnamedWorkflow
+            | Self::NeverRuns
+            | Self::IneffectiveAfter
+            | Self::UnprovenHandOff => Severity::Warning,
             Self::NeedlessStrictness => Severity::Note,
             _ => Severity::Error,
         }

@@ -8,7 +8,7 @@ pub(crate) struct Graph<'a> {
     jobs: &'a [Job],
     /// Each job's place in an order in which every job follows what it needs.
     position: Vec<usize>,
-    /// What [`Self::has_succeeded_before`] has found out.
+    /// The answers of [`Self::has_succeeded_before`] so far, starting with the direct needs.
     succeeded_before: HashMap<(JobIndex, JobIndex), bool>,
 }
 
@@ -66,7 +66,13 @@ impl<'a> Graph<'a> {
         if !cycles.is_empty() {
             return Err(cycles);
         }
-        Ok(Self { jobs, position, succeeded_before: HashMap::new() })
+        let required = jobs.iter().enumerate().flat_map(|(index, job)| {
+            job.needs
+                .iter()
+                .filter(|need| !need.accepts_skipped)
+                .map(move |need| ((need.job, index), true))
+        });
+        Ok(Self { jobs, position, succeeded_before: required.collect() })
     }
 
     /// Every job after what it needs.
@@ -99,9 +105,17 @@ impl<'a> Graph<'a> {
 
     /// Whether any of `earlier`, which is sorted, is certain to have succeeded before `job` starts.
     pub(crate) fn any_has_succeeded_before(&mut self, earlier: &[JobIndex], job: JobIndex) -> bool {
-        let mut required = self.jobs[job].needs.iter().filter(|need| !need.accepts_skipped);
-        required.any(|need| earlier.binary_search(&need.job).is_ok())
-            || earlier.iter().any(|&earlier| self.has_succeeded_before(earlier, job))
+        // A direct need is by far the commonest answer. Look for one in the shorter list.
+        let needs = &self.jobs[job].needs;
+        let is_known =
+            |earlier: JobIndex| self.succeeded_before.get(&(earlier, job)) == Some(&true);
+        let is_direct = match needs.len() < earlier.len() {
+            true => needs
+                .iter()
+                .any(|need| is_known(need.job) && earlier.binary_search(&need.job).is_ok()),
+            false => earlier.iter().copied().any(is_known),
+        };
+        is_direct || earlier.iter().any(|&earlier| self.has_succeeded_before(earlier, job))
     }
 
     /// Whether `job` can start only once `earlier` has succeeded, and not merely been skipped.
@@ -110,10 +124,7 @@ impl<'a> Graph<'a> {
         let (mut pending, mut seen) = (vec![job], HashSet::from([job]));
         while let Some(next) = pending.pop() {
             let known = self.succeeded_before.get(&(earlier, next)).copied();
-            let mut needs = self.jobs[next].needs.iter();
-            if known
-                .unwrap_or_else(|| needs.any(|need| need.job == earlier && !need.accepts_skipped))
-            {
+            if known == Some(true) {
                 self.succeeded_before.insert((earlier, job), true);
                 return true;
             }

@@ -18,6 +18,7 @@ mod source;
 mod suggest;
 mod syntax;
 mod units;
+mod upgrade;
 mod yaml;
 
 use std::{collections::BTreeMap, path::Path};
@@ -34,6 +35,7 @@ pub use crate::{
     plan::*,
     source::{MAX_FILE_BYTES, Sources},
     syntax::json_schema,
+    upgrade::{Breakage, breakages},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -54,12 +56,23 @@ pub struct Loaded {
 
 /// Loads the workflow in the file `entry`, which may be YAML or JSON.
 pub fn load(entry: &str, sources: &dyn Sources, options: &Options) -> Loaded {
+    load_edited(entry, sources, options, |_, _| {})
+}
+
+/// `edit` may change the plan before it is checked.
+fn load_edited(
+    entry: &str,
+    sources: &dyn Sources,
+    options: &Options,
+    edit: impl FnOnce(&mut Plan, &[draft::Draft]),
+) -> Loaded {
     let (mut files, mut problems) = (Files::new(sources), Problems::default());
     let plan = read(entry, &mut files, &mut problems).map(|workflow| {
         let stem = Path::new(entry).file_stem().unwrap_or_default().to_string_lossy();
         let blank = syntax::Job::default();
         let (mut plan, drafts) =
             lower::lower(&workflow, &blank, &stem, options, &mut files, &mut problems);
+        edit(&mut plan, &drafts);
         check::check(&workflow, &mut plan, &drafts, &files, &mut problems);
         plan
     });

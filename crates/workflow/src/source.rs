@@ -10,7 +10,7 @@ use crate::diagnostic::{Code, Problems};
 /// past it.
 pub const MAX_FILE_BYTES: usize = 16 << 20;
 
-/// What a workflow may come to with its prompt files and defaults written out in every job.
+/// What a workflow may come to, with its prompt files and defaults written out in every job.
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 
 /// Bounds the search for a key, so that many mistakes in a long file stay quick to place.
@@ -126,9 +126,18 @@ impl<'a> Files<'a> {
     }
 
     /// Counts text that is copied into one more job, and says whether there is room for it.
-    pub(crate) fn expand(&mut self, bytes: usize) -> bool {
+    pub(crate) fn expand(&mut self, bytes: usize, span: Span, problems: &mut Problems) -> bool {
+        let had_room = self.expanded_bytes <= MAX_EXPANDED_BYTES;
         self.expanded_bytes = self.expanded_bytes.saturating_add(bytes);
-        self.expanded_bytes <= MAX_EXPANDED_BYTES
+        let has_room = self.expanded_bytes <= MAX_EXPANDED_BYTES;
+        if had_room && !has_room {
+            let message = format!(
+                "the schemas, and the prompt files and defaults of every job, come to more than {} MiB",
+                MAX_EXPANDED_BYTES >> 20
+            );
+            problems.add(Code::TooLarge, span, message, "pass long text as an input");
+        }
+        has_room
     }
 
     /// The place of `range` in `source`, which starts at `offset` in the value at `holder`. YAML
@@ -149,7 +158,10 @@ impl<'a> Files<'a> {
             Some(offset).filter(is_verbatim).or_else(|| Some(offset + searched?.find(source)?));
         match found.map(|at| holder.start + at + range.start) {
             Some(start) => Span { start, end: start + part.len(), ..holder },
-            None => self.narrow(holder, part),
+            None => {
+                let end = holder.start + text.floor_char_boundary(MAX_SEARCHED_BYTES);
+                self.narrow(Span { end, ..holder }, part)
+            }
         }
     }
 

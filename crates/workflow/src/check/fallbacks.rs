@@ -2,19 +2,25 @@
 
 use sekisho_contract::Compatibility;
 
-use super::{PATCH, Written, glob_matches, has_clone, may_give};
+use super::{
+    Written,
+    files::{Globs, PATCH, has_clone},
+    written::MAX_FALLBACKS,
+};
 use crate::{
-    Job, Kind,
+    Job, JobIndex, Kind,
     diagnostic::{Code, Problems},
     draft::LinkKind,
 };
 
 pub(super) fn check(jobs: &[Job], written: &Written, problems: &mut Problems) {
-    for (guarded, draft) in jobs.iter().zip(written.drafts) {
+    let mut globs = Globs::default();
+    for (index, (guarded, draft)) in jobs.iter().zip(written.drafts).enumerate() {
         for link in draft.linked(LinkKind::Fallback) {
             let is_known = !draft.reply_is_unknown && !written.drafts[link.job].reply_is_unknown;
-            let misfit = || misfit(guarded, &jobs[link.job]).filter(|_| is_known);
-            if let Some((message, fix)) = unfit_role(guarded, &jobs[link.job]).or_else(misfit) {
+            let misfit = || misfit(guarded, &jobs[link.job], &mut globs).filter(|_| is_known);
+            if let Some((message, fix)) = unfit_role(jobs, index, link.job, written).or_else(misfit)
+            {
                 problems.add(Code::InvalidFallback, link.span, message, fix);
             }
         }
@@ -39,27 +45,33 @@ pub(super) fn check(jobs: &[Job], written: &Written, problems: &mut Problems) {
     }
 }
 
-fn unfit_role(guarded: &Job, fallback: &Job) -> Option<(String, String)> {
-    let name = &guarded.name;
-    let (message, fix) = if matches!(guarded.kind, Kind::Ask(_)) {
+fn unfit_role(
+    jobs: &[Job],
+    guarded: JobIndex,
+    fallback: JobIndex,
+    written: &Written,
+) -> Option<(String, String)> {
+    let name = written.name(guarded);
+    let (message, fix) = if matches!(jobs[guarded].kind, Kind::Ask(_)) {
         (
             format!("no fallback stands in for a person, and `{name}` asks one"),
             "use `fail` or `continue`",
         )
-    } else if *name == fallback.name {
+    } else if written.makers[fallback].contains(&guarded) {
         (format!("`{name}` cannot be its own fallback"), "use `retries`, or name another job")
-    } else if guarded.is_fallback {
-        (
-            format!("`{name}` is a fallback itself, so it cannot have one"),
-            "route each code on the job that it stands in for",
-        )
+    } else if !written.is_fallback[guarded] && written.makers[guarded].len() > MAX_FALLBACKS + 1 {
+        (format!("`{name}` has more than {MAX_FALLBACKS} fallbacks in all"), "use fewer")
     } else {
         return None;
     };
     Some((message, fix.to_owned()))
 }
 
-fn misfit(guarded: &Job, fallback: &Job) -> Option<(String, String)> {
+fn misfit<'a>(
+    guarded: &'a Job,
+    fallback: &'a Job,
+    globs: &mut Globs<'a>,
+) -> Option<(String, String)> {
     let (name, other) = (&guarded.name, &fallback.name);
     let why = match (&guarded.reply.schema, &fallback.reply.schema) {
         (None, None) if matches!(fallback.kind, Kind::Ask(_)) => {
@@ -86,13 +98,14 @@ fn misfit(guarded: &Job, fallback: &Job) -> Option<(String, String)> {
         return Some((message, "give both jobs the same `result`".to_owned()));
     }
 
-    let is_promised =
-        |file: &&String| fallback.reply.files.iter().any(|own| glob_matches(file, own));
-    if let Some(file) = guarded.reply.files.iter().find(|file| !is_promised(file)) {
+    let mut is_promised = |file| fallback.reply.files.iter().any(|own| globs.matches(file, own));
+    if let Some(file) =
+        guarded.reply.files.iter().map(String::as_str).find(|file| !is_promised(*file))
+    {
         let message = format!("`{name}` promises `{file}`, but its fallback `{other}` does not");
         return Some((message, format!("add it to the `files` of `{other}`")));
     }
-    (has_clone(guarded) && !may_give(fallback, PATCH)).then(|| {
+    (has_clone(guarded) && !globs.may_give(fallback, PATCH)).then(|| {
         let message = format!("`{name}` gives `{PATCH}`, but its fallback `{other}` has no clone");
         (message, "give both jobs the same `workspace`".to_owned())
     })

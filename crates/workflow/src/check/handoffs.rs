@@ -127,7 +127,11 @@ enum Producer<'a> {
 }
 
 fn producer<'a>(site: &Site, readings: &'a [Reading]) -> Producer<'a> {
-    let mut readings = readings.iter().filter(|reading| std::ptr::eq(reading.site, site));
+    // Readings are in the order of their sites.
+    let first = readings
+        .partition_point(|reading| std::ptr::from_ref(reading.site) < std::ptr::from_ref(site));
+    let mut readings =
+        readings[first..].iter().take_while(|reading| std::ptr::eq(reading.site, site));
     let Some(reading) = readings.find(|reading| reading.results().next().is_some()) else {
         return Producer::NoJob;
     };

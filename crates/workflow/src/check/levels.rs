@@ -4,7 +4,7 @@ use sekisho_contract::{Grade, Level, Segment, Shape};
 
 use super::{
     Written,
-    origins::{Reading, is_handed_over, makers},
+    origins::{Reading, is_handed_over},
     types::Scope,
 };
 use crate::{
@@ -40,7 +40,9 @@ pub(super) fn check(
                     false => picks_from_computed(reading) && jobs[source].reply.schema.is_some(),
                 };
                 let is_own = reading.root() == "result";
-                for maker in makers(jobs, source).filter(|&maker| !is_own || maker == job) {
+                for maker in
+                    written.makers[source].iter().copied().filter(|&maker| !is_own || maker == job)
+                {
                     if !reported.iter().any(|(_, known)| *known == maker)
                         && !levels.is_met(job, reading, maker, picks, &scopes[job])
                     {
@@ -107,7 +109,7 @@ impl Levels<'_> {
             None => return true,
         };
 
-        let span = || reading.site.span_of(reading.range(), self.written.files);
+        let span = || reading.site.span_of(&reading.read.range, self.written.files);
         let Grade { level, shortfall } = grade(made_by);
         if let Some(shortfall) = shortfall.filter(|_| level < wanted) {
             let message = format!(
@@ -124,9 +126,11 @@ impl Levels<'_> {
             self.problems.add(Code::LevelTooLow, span(), message, fix);
             return false;
         }
-        if let Some(field) =
-            unguarded_field(reading, scope).filter(|_| picks && wanted >= Level::Strict)
-        {
+        // An optional input is null where its field is missing.
+        let is_needed = picks
+            && wanted >= Level::Strict
+            && reading.site.entry().is_none_or(|entry| entry.required);
+        if let Some(field) = unguarded_field(reading, scope).filter(|_| is_needed) {
             let message = format!(
                 "the field `{field}` is read here, but `{}` may leave it out",
                 made_by.name

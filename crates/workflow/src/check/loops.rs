@@ -1,6 +1,6 @@
 //! The jobs that a `send_back` repeats.
 
-use super::{Written, origins::makers};
+use super::Written;
 use crate::{
     Job, JobIndex,
     diagnostic::{Code, Problems},
@@ -12,6 +12,9 @@ use crate::{
 /// What a loop's target is given besides its own `with`.
 pub(super) const LOOP_INPUTS: [&str; 2] = ["feedback", "previous"];
 
+/// Loops that all overlap would otherwise take quadratic time and memory.
+const MAX_REPEATED: usize = 1_000_000;
+
 /// Each sender, with the body of its loop.
 pub(super) fn bodies(
     jobs: &[Job],
@@ -19,7 +22,7 @@ pub(super) fn bodies(
     graph: &Graph,
     problems: &mut Problems,
 ) -> Vec<(JobIndex, Vec<JobIndex>)> {
-    let mut bodies = Vec::new();
+    let (mut bodies, mut repeated) = (Vec::new(), 0);
     for (sender, draft) in written.drafts.iter().enumerate() {
         let Some(link) = draft.linked(LinkKind::SendBack).next() else { continue };
         let (name, target) = (written.name(sender), written.name(link.job));
@@ -30,8 +33,13 @@ pub(super) fn bodies(
             let fix = format!("name a job that `{name}` depends on, or add `needs: [{target}]`");
             problems.add(Code::InvalidLoop, link.span, message, fix);
         }
-        let performers = body.iter().flat_map(|&job| makers(jobs, job));
-        for job in performers {
+        repeated += body.len();
+        if repeated > MAX_REPEATED {
+            let message = format!("the loops hold more than {MAX_REPEATED} jobs between them");
+            problems.add(Code::TooLarge, link.span, message, "let fewer loops overlap");
+            break;
+        }
+        for &job in body.iter().flat_map(|&job| &written.makers[job]) {
             let keys = written.drafts[job].written;
             let irreversible = keys.irreversible.span().filter(|_| jobs[job].irreversible);
             for (span, key) in
@@ -45,7 +53,9 @@ pub(super) fn bodies(
                 problems.add(Code::InvalidLoop, span, message, format!("move it after `{name}`"));
             }
         }
-        check_target_inputs(link.job, written, problems);
+        for &target in &written.makers[link.job] {
+            check_target_inputs(target, written, problems);
+        }
         bodies.push((sender, body));
     }
     bodies
@@ -57,8 +67,7 @@ fn check_target_inputs(target: JobIndex, written: &Written, problems: &mut Probl
         let variable = variable.strip_suffix("_FILE").unwrap_or(&variable);
         if let Some(taken) = LOOP_INPUTS.iter().find(|taken| input_variable(taken) == variable) {
             let message = format!(
-                "`{}` collides with `{taken}`, which a loop gives to `{}`",
-                name.value,
+                "a loop gives `{}` the input `{taken}`, which sets the same variable",
                 written.name(target)
             );
             problems.add(Code::NameCollision, name.span, message, "rename it");

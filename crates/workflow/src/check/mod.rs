@@ -1,6 +1,7 @@
 //! Links the jobs, and checks what passes between them.
 
 mod fallbacks;
+mod files;
 mod handoffs;
 mod levels;
 mod loops;
@@ -10,17 +11,10 @@ mod reachability;
 mod review;
 mod shapes;
 mod types;
+mod written;
 
-use std::collections::HashMap;
-
-use crate::{
-    Job, JobIndex, Plan,
-    diagnostic::Problems,
-    draft::{Draft, LinkKind},
-    graph::Graph,
-    source::Files,
-    syntax,
-};
+use self::written::Written;
+use crate::{Plan, diagnostic::Problems, draft::Draft, graph::Graph, source::Files, syntax};
 
 /// Fills in each job's `needs` and `is_fallback`, and each loop's body.
 pub(crate) fn check(
@@ -53,84 +47,4 @@ pub(crate) fn check(
             send_back.body = body;
         }
     }
-}
-
-/// The jobs as they were written, and how they name each other.
-struct Written<'a> {
-    drafts: &'a [Draft<'a>],
-    files: &'a Files<'a>,
-    index: HashMap<&'a str, JobIndex>,
-    /// For each job, those that name it as their fallback.
-    guarded: Vec<Vec<JobIndex>>,
-    /// For each job, those that send back to it.
-    senders: Vec<Vec<JobIndex>>,
-}
-
-impl<'a> Written<'a> {
-    fn new(drafts: &'a [Draft<'a>], files: &'a Files<'a>) -> Self {
-        let named_by = |kind| {
-            let mut named_by = vec![Vec::new(); drafts.len()];
-            for (index, draft) in drafts.iter().enumerate() {
-                for link in draft.linked(kind) {
-                    if named_by[link.job].last() != Some(&index) {
-                        named_by[link.job].push(index);
-                    }
-                }
-            }
-            named_by
-        };
-        let index = drafts.iter().map(|draft| draft.name.value.as_str()).zip(0..).collect();
-        Self {
-            drafts,
-            files,
-            index,
-            guarded: named_by(LinkKind::Fallback),
-            senders: named_by(LinkKind::SendBack),
-        }
-    }
-
-    fn name(&self, job: JobIndex) -> &'a str {
-        &self.drafts[job].name.value
-    }
-
-    fn has_each(&self, job: JobIndex) -> bool {
-        !self.drafts[job].written.each.is_absent()
-    }
-
-    /// The job that a path such as `jobs.draft.result` reads, and the names that follow.
-    fn job_in<'p>(&self, path: &'p [String]) -> Option<(JobIndex, &'p [String])> {
-        match path {
-            [root, name, rest @ ..] if root == "jobs" => Some((*self.index.get(&**name)?, rest)),
-            _ => None,
-        }
-    }
-
-    /// The jobs whose tasks this one performs: itself, or those that it stands in for.
-    fn performs(&self, job: JobIndex) -> impl Iterator<Item = JobIndex> {
-        let guarded = &self.guarded[job];
-        guarded.iter().copied().chain(guarded.is_empty().then_some(job))
-    }
-}
-
-/// The file in which a job with a clone gives back its change.
-const PATCH: &str = "changes.patch";
-
-fn has_clone(job: &Job) -> bool {
-    matches!(job.process.workspace, crate::Workspace::Clone { .. } | crate::Workspace::From(_))
-}
-
-fn is_glob(file: &str) -> bool {
-    file.contains(['*', '?', '[', '{', '\\'])
-}
-
-fn glob_matches(pattern: &str, name: &str) -> bool {
-    let glob = || globset::GlobBuilder::new(pattern).literal_separator(true).build();
-    pattern == name
-        || is_glob(pattern) && glob().is_ok_and(|glob| glob.compile_matcher().is_match(name))
-}
-
-/// Whether a file of this name can be among those that the job gives.
-fn may_give(job: &Job, name: &str) -> bool {
-    name == PATCH && has_clone(job)
-        || job.reply.files.iter().any(|pattern| glob_matches(pattern, name))
 }

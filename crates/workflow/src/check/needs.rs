@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::{Written, has_clone};
+use super::{Written, files::has_clone};
 use crate::{
     Job, JobIndex, Need,
     diagnostic::{Code, Problems},
@@ -51,7 +51,7 @@ pub(super) fn link<'a>(
     let mut reasons = Reasons::new();
     for (index, job) in jobs.iter_mut().enumerate() {
         let mut needs = IndexMap::new();
-        for claimant in [index].into_iter().chain(job.on_refusal.fallbacks()) {
+        for &claimant in &written.makers[index] {
             for (&needed, &(claim, reason)) in &claims[claimant] {
                 *needs.entry(needed).or_insert(true) &= claim == Claim::AcceptsSkipped;
                 reasons.entry((index, needed)).or_insert(reason);
@@ -59,7 +59,7 @@ pub(super) fn link<'a>(
         }
         job.needs =
             needs.into_iter().map(|(job, accepts_skipped)| Need { job, accepts_skipped }).collect();
-        job.is_fallback = !written.guarded[index].is_empty();
+        job.is_fallback = written.is_fallback[index];
     }
     reasons
 }
@@ -109,6 +109,15 @@ fn claims<'a>(
                     message,
                     format!("read nothing of `{other}` but its `refusal`"),
                 );
+            } else if written.guarded[job].len() > 1 {
+                let message = format!(
+                    "`{name}` stands in for several jobs, so `{other}` may not be the one that refused"
+                );
+                reject(
+                    Code::InvalidFallback,
+                    message,
+                    format!("give `{other}` a fallback of its own"),
+                );
             }
         } else if needed == job {
             let fix = "remove it: a job's own result is `result`".to_owned();
@@ -151,14 +160,16 @@ fn claims<'a>(
                 format!("`{other}` has no clone to hand on"),
                 fix,
             );
-        } else if written.has_each(link.job) {
+        } else if written.has_each(link.job)
+            && !written.performs(job).all(|job| written.has_each(job))
+        {
             let message =
                 format!("`{other}` has a clone for each item, so there is no one to hand on");
             problems.add(
                 Code::InvalidValue,
                 link.span,
                 message,
-                "clone with `repo`, and pass the patches under `with`",
+                "give this job the same `each` and `item_key`, or pass the patches under `with`",
             );
         }
     }

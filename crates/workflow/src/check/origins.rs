@@ -1,10 +1,8 @@
 //! Where the values that an expression reads come from, followed through `with` and `item`.
 
-use std::ops::Range;
+use sekisho_contract::{Expr, Read, Segment};
 
-use sekisho_contract::{Read, Segment};
-
-use super::{Written, has_clone};
+use super::{Written, files::has_clone};
 use crate::{
     Job, JobIndex,
     draft::{Entry, Role, Site},
@@ -53,10 +51,6 @@ impl Reading<'_> {
             Some(Segment::Field(root)) => root,
             _ => "",
         }
-    }
-
-    pub(super) fn range(&self) -> &Range<usize> {
-        &self.read.range
     }
 
     /// The jobs whose results it reads, each with the steps that it takes inside.
@@ -187,7 +181,8 @@ impl<'a> Tracer<'a> {
                 (Part::Keys, job.each.is_some()),
             ]
             .into_iter()
-            .filter_map(|(part, has)| has.then(|| origin(part, &[])))
+            .filter(|(_, has)| *has)
+            .map(|(part, _)| origin(part, &[]))
             .collect(),
         }
     }
@@ -200,16 +195,11 @@ pub(super) fn is_handed_over(reading: &Reading, job: &Job) -> bool {
         // What is read through `with` has been counted at its entry.
         Role::Text => reading.root() != "with",
         // The entries that read `item` say which parts of it are meant, and at what level.
-        Role::Each => !job.with.values().any(|binding| reads_item(&binding.from)),
+        Role::Each => !job.with.values().any(|binding| reads(&binding.from, "item")),
         _ => false,
     }
 }
 
-pub(super) fn reads_item(expr: &sekisho_contract::Expr) -> bool {
-    expr.paths().iter().any(|path| path.segments[0] == "item")
-}
-
-/// The jobs that may have made what is read from `job`: itself, or a fallback in its place.
-pub(super) fn makers(jobs: &[Job], job: JobIndex) -> impl Iterator<Item = JobIndex> + use<> {
-    [job].into_iter().chain(jobs[job].on_refusal.fallbacks())
+pub(super) fn reads(expr: &Expr, root: &str) -> bool {
+    expr.paths().iter().any(|path| path.segments[0] == root)
 }

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use sekisho_contract::Level;
+use sekisho_contract::{Expr, Level};
 
 use super::{
-    PATCH, Written,
+    Written,
+    files::PATCH,
     levels::grade,
-    origins::{Origin, Part, Reading, Source, Step, is_handed_over, makers, reads_item, steps},
+    origins::{Origin, Part, Reading, Source, Step, is_handed_over, reads, steps},
 };
 use crate::{
     Job, JobIndex, Kind,
@@ -52,7 +53,7 @@ pub(super) fn check(
             {
                 unseen.report(
                     &jobs[job],
-                    reading.site.span_of(reading.range(), written.files),
+                    reading.site.span_of(&reading.read.range, written.files),
                     problems,
                 );
                 reported = Some(site);
@@ -78,10 +79,10 @@ enum Carrier<'a> {
     State(&'a str),
 }
 
-fn carriers<'a>(jobs: &[Job], source: &'a Source) -> Vec<Carrier<'a>> {
+fn carriers<'a>(written: &Written, source: &'a Source) -> Vec<Carrier<'a>> {
     match source {
         Source::Job(job, Part::Keys) => vec![Carrier::Keys(*job)],
-        Source::Job(job, _) => makers(jobs, *job).map(Carrier::Reply).collect(),
+        Source::Job(job, _) => written.makers[*job].iter().copied().map(Carrier::Reply).collect(),
         Source::State(key) => vec![Carrier::State(key)],
     }
 }
@@ -104,18 +105,19 @@ fn authors<'a>(
                 _ if is_process(job) && is_handed_over(reading, &jobs[job]) => Carrier::Reply(job),
                 _ => continue,
             };
-            let from = reading.origins.iter().flat_map(|origin| carriers(jobs, &origin.source));
+            let from = reading.origins.iter().flat_map(|origin| carriers(written, &origin.source));
             from.for_each(|from| feed(from, to.clone()));
         }
         for link in draft.linked(LinkKind::Workspace) {
-            makers(jobs, link.job)
-                .for_each(|maker| feed(Carrier::Reply(maker), Carrier::Reply(job)));
+            written.makers[link.job]
+                .iter()
+                .for_each(|&maker| feed(Carrier::Reply(maker), Carrier::Reply(job)));
         }
         for link in draft.linked(LinkKind::SendBack).filter(|link| is_process(link.job)) {
-            for (sender, target) in makers(jobs, job)
-                .flat_map(|sender| makers(jobs, link.job).map(move |target| (sender, target)))
-            {
-                feed(Carrier::Reply(sender), Carrier::Reply(target));
+            for &sender in &written.makers[job] {
+                written.makers[link.job]
+                    .iter()
+                    .for_each(|&target| feed(Carrier::Reply(sender), Carrier::Reply(target)));
             }
         }
     }
@@ -155,12 +157,14 @@ fn computed<'a>(
         .next()
         .filter(|_| performed.next().is_none())
         .and_then(|job| jobs[job].each.as_ref());
-    let each = each.map(|each| each.items.source());
-    if expr.paths().iter().any(|path| path.segments[0] == "with") {
+    let each =
+        each.map(|each| &each.items).filter(|items| !reads(items, "state")).map(Expr::source);
+    // Each job has a `with` of its own, and `state` may change between two jobs.
+    if reads(expr, "with") || reads(expr, "state") {
         return None;
     }
     match (expr.as_path(), role) {
-        (None, _) if reads_item(expr) => {
+        (None, _) if reads(expr, "item") => {
             Some((Exhibit::Computed { expr: expr.source(), each: Some(each?) }, Vec::new()))
         }
         (None, _) | (_, Role::Each) => {
@@ -199,8 +203,9 @@ impl<'a> Review<'a, '_> {
             let is_whole = reading.is_exact && reading.site.expr.as_path().is_some();
             // In the text of a question, a file is only its name.
             let shows_files = reading.site.entry().is_some();
-            let is_visible = |origin: &Origin| {
-                shows_files || !matches!(origin.source, Source::Job(_, Part::Files))
+            let is_visible = |origin: &Origin| match origin.source {
+                Source::Job(_, part) => shows_files || part != Part::Files,
+                Source::State(_) => false,
             };
             let stored = reading.origins.iter().filter(|origin| is_whole && is_visible(origin));
             let stored =
@@ -238,7 +243,7 @@ impl<'a> Review<'a, '_> {
     ) -> Option<Unseen<'a>> {
         let is_result = matches!(origin.source, Source::Job(_, Part::Result));
         let (maker, author) =
-            carriers(self.jobs, &origin.source).into_iter().find_map(|carrier| {
+            carriers(self.written, &origin.source).into_iter().find_map(|carrier| {
                 let author = *self.authors.get(&carrier)?;
                 let maker = if let Carrier::Reply(maker) = carrier { Some(maker) } else { None };
                 let passes = match (maker, level) {
@@ -269,7 +274,12 @@ impl<'a> Review<'a, '_> {
         };
         let author = Some(self.written.name(author)).filter(|_| maker != Some(author));
         let result_of = maker.filter(|_| is_result).map(|maker| &self.jobs[maker]);
-        (!is_seen).then_some(Unseen { what, author, result_of })
+        (!is_seen).then_some(Unseen {
+            what,
+            author,
+            result_of,
+            is_state: matches!(origin.source, Source::State(_)),
+        })
     }
 }
 
@@ -278,6 +288,7 @@ struct Unseen<'a> {
     /// The job whose model's words it carries, unless that is its own maker.
     author: Option<&'a str>,
     result_of: Option<&'a Job>,
+    is_state: bool,
 }
 
 impl Unseen<'_> {
@@ -289,6 +300,11 @@ impl Unseen<'_> {
         let message =
             format!("{what} {how}, and reaches the irreversible job `{name}` unchecked and unseen");
         let mut fix = format!("show it under the `with` of an `ask` job that `{name}` needs");
+        if self.is_state {
+            fix = format!(
+                "state may change during a run, so let a job copy it to its result, and {fix}"
+            );
+        }
         let grade = self.result_of.map(grade);
         if let Some(shortfall) = grade.as_ref().and_then(|grade| grade.shortfall.as_ref()) {
             fix +=

@@ -2,7 +2,10 @@
 
 use sekisho_contract::Shape;
 
-use super::{PATCH, Written, has_clone, is_glob};
+use super::{
+    Written,
+    files::{PATCH, has_clone, is_glob},
+};
 use crate::{InputKind, Job, JobIndex, Kind, Plan, syntax};
 
 const STATUSES: [&str; 9] = [

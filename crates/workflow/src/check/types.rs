@@ -3,7 +3,12 @@
 use indexmap::IndexMap;
 use sekisho_contract::{Path, ProblemKind, Shape, TypeProblem};
 
-use super::{Written, is_glob, loops::LOOP_INPUTS, may_give, shapes};
+use super::{
+    Written,
+    files::{Globs, is_glob},
+    loops::LOOP_INPUTS,
+    shapes,
+};
 use crate::{
     JobIndex, Plan,
     diagnostic::{Code, Problems},
@@ -20,8 +25,13 @@ pub(super) fn check(
     written: &Written,
     problems: &mut Problems,
 ) -> Vec<Scope> {
-    let mut typing =
-        Typing { plan, written, globals: shapes::globals(workflow, plan, written), problems };
+    let mut typing = Typing {
+        plan,
+        written,
+        globals: shapes::globals(workflow, plan, written),
+        globs: Globs::default(),
+        problems,
+    };
     let items: Vec<_> = (0..plan.jobs.len()).map(|job| typing.item(job)).collect();
     let scopes = (0..plan.jobs.len()).map(|job| {
         let items: Option<Vec<_>> = written.performs(job).map(|job| items[job].clone()).collect();
@@ -34,6 +44,7 @@ struct Typing<'a> {
     plan: &'a Plan,
     written: &'a Written<'a>,
     globals: [(&'static str, Shape); 4],
+    globs: Globs<'a>,
     problems: &'a mut Problems,
 }
 
@@ -52,7 +63,7 @@ impl Typing<'_> {
         roots.extend(item.map(|item| ("item", item)));
         self.sites(job, &roots, |role| matches!(role, Role::ItemKey));
         let names = draft.written.with.entries().map(|(name, _)| name.value.as_str());
-        let is_target = self.written.performs(job).all(|job| !self.written.senders[job].is_empty());
+        let is_target = self.written.performs(job).all(|job| self.written.is_loop_target[job]);
         let names = names.chain(LOOP_INPUTS.into_iter().filter(|_| is_target));
         let mut with: IndexMap<_, _> = names.map(|name| (name, Shape::Any)).collect();
         for (site, entry) in draft.sites.iter().filter_map(|site| Some((site, site.entry()?))) {
@@ -171,7 +182,7 @@ impl Typing<'_> {
             && let job = &self.plan.jobs[index]
             && files == "files"
             && job.reply.files.iter().any(|file| is_glob(file))
-            && !(may_give(job, name)
+            && !(self.globs.may_give(job, name)
                 || self.written.has_each(index)
                 || self.written.drafts[index].reply_is_unknown)
         {

@@ -51,10 +51,7 @@ impl Lowering<'_, '_, '_> {
             (written.prompt_file.span()?, self.word(&written.prompt_file, "prompt_file")?);
         let file =
             self.files.open(&path).map_err(|why| why.report(&path, span, self.problems)).ok()?;
-        if !self.files.expand(self.files.text(file).len()) {
-            let message =
-                "with the prompt files written out in every job, the workflow is too large";
-            self.problems.add(Code::TooLarge, span, message, "pass long text as an input");
+        if !self.files.expand(self.files.text(file).len(), span, self.problems) {
             return None;
         }
         let text = self.files.text(file).to_owned();

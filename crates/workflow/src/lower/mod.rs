@@ -27,6 +27,7 @@ use crate::{
 };
 
 const MAX_NAME_BYTES: usize = 128;
+const USUAL_STEM: &str = "workflow";
 
 /// `blank` stands in for a job that could not be read at all.
 pub(crate) fn lower<'a>(
@@ -78,7 +79,19 @@ pub(crate) fn lower<'a>(
         notify: lowering.command(&workflow.notify, "notify"),
         jobs,
     };
+    if workflow.name.is_absent() && file_stem == USUAL_STEM {
+        warn_of_shared_records(workflow, lowering.problems);
+    }
     (plan, drafts)
+}
+
+/// Every folder's `workflow.yaml` has the same name by default, and records are kept by name.
+fn warn_of_shared_records(workflow: &syntax::Workflow, problems: &mut Problems) {
+    let once = workflow.jobs.entries().find_map(|(_, job)| job.get()?.once.span());
+    if let Some(span) = workflow.state.span().or(once) {
+        let message = "this is shared with every other `workflow.yaml` that has no `name`";
+        problems.add(Code::UnnamedWorkflow, span, message, "give the workflow a `name` of its own");
+    }
 }
 
 struct Lowering<'a, 'b, 'c> {
@@ -133,7 +146,14 @@ impl<'a> Lowering<'a, '_, '_> {
     fn bad_expression(&mut self, holder: Span, source: &str, error: &ExprError) {
         let span = self.files.place(holder, 0, source, &error.range);
         let fix = "write a CEL expression, with quotes around any text in it, as in `inputs.tone == 'plain'`";
-        self.problems.add_advised(Code::InvalidExpression, span, &error.message, fix);
+        let message = match source.trim_start().starts_with("${{")
+            && error.range.start == 0
+            && error.message.contains("bare")
+        {
+            true => "an expression stands bare here; remove the `${{` and `}}`",
+            false => &error.message,
+        };
+        self.problems.add_advised(Code::InvalidExpression, span, message, fix);
     }
 
     /// Text that is used as it stands, so that `${{` in it can only be a mistake.

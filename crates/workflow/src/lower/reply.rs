@@ -11,6 +11,7 @@ use crate::{
     yaml::{At, Either},
 };
 
+const MAX_PATH_BYTES: usize = 1024;
 const MESSAGE_FILES: [&str; 3] = ["result.json", "refusal.json", "report.json"];
 
 impl<'a> Lowering<'a, '_, '_> {
@@ -107,6 +108,8 @@ impl<'a> Lowering<'a, '_, '_> {
                 format!("`{written}` is not inside the job's staging"),
                 "write a relative path without `..`".to_owned(),
             )
+        } else if path.len() > MAX_PATH_BYTES {
+            (format!("a path may have at most {MAX_PATH_BYTES} bytes"), "shorten it".to_owned())
         } else if MESSAGE_FILES.contains(&path.as_str()) {
             (
                 format!("`{path}` is how a job answers, so it is not one of its files"),

@@ -34,19 +34,10 @@ impl Schemas {
         let mut opened = HashMap::new();
         for path in &paths {
             match files.open(path) {
-                Ok(file) if files.expand(files.text(file).len()) => {
+                Ok(file) if files.expand(files.text(file).len(), Span::default(), problems) => {
                     opened.insert(path.as_str(), file);
                 }
-                Ok(_) => {
-                    let message = format!("`{SCHEMA_FOLDER}` holds too much");
-                    problems.add(
-                        Code::TooLarge,
-                        Span::default(),
-                        message,
-                        "move what is not a schema out of it",
-                    );
-                    break;
-                }
+                Ok(_) => break,
                 Err(why) => why.report(path, Span::default(), problems),
             }
         }

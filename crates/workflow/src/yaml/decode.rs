@@ -25,6 +25,8 @@ pub(super) const SCALAR: usize = 0;
 pub(super) const LIST: usize = 1;
 pub(super) const MAP: usize = 2;
 
+const MAP_WORDS: &str = "keys with values";
+
 /// None if the node is no `T`, which has then been reported.
 pub(crate) fn decode<T: DeserializeOwned>(node: &Node, problems: &mut Problems) -> Option<T> {
     Decoder { node, problems }.read(std::marker::PhantomData).ok()
@@ -119,6 +121,7 @@ impl<'a> Decoder<'a> {
                             "put quotes around text that starts with `[` or `{`, or holds `: `"
                                 .to_owned()
                         }
+                        _ if wanted == MAP_WORDS => "write each entry as `name: value`".to_owned(),
                         _ => format!("write {wanted}"),
                     };
                     (Code::InvalidValue, message, fix)
@@ -145,7 +148,7 @@ impl<'a> Decoder<'a> {
         match &self.node.content {
             Content::Map(entries) => Ok(entries),
             Content::Null => Ok(&[]),
-            _ => Err(Error::Expected("keys with values".to_owned())),
+            _ => expected(MAP_WORDS),
         }
     }
 
@@ -164,7 +167,7 @@ fn describe(node: &Node) -> String {
         (_, Some(_)) => "text".to_owned(),
         (Content::Null, _) => "nothing".to_owned(),
         (Content::List(_), _) => "a list".to_owned(),
-        _ => "keys with values".to_owned(),
+        _ => MAP_WORDS.to_owned(),
     }
 }
 
@@ -280,7 +283,11 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
     ) -> Result<V::Value, Error> {
         let entries = self.entries()?;
         let keys = correct_keys(entries, fields, self.problems);
-        let entries = keys.into_iter().zip(entries).filter_map(|(key, entry)| Some((key?, entry)));
+        let mut entries: Vec<_> =
+            keys.into_iter().zip(entries).filter_map(|(key, entry)| Some((key?, entry))).collect();
+        // Another crate's type stops at its first bad value, so the keys further in go before those.
+        entries.sort_by_key(|(_, entry)| entry.value.text().is_some());
+        let entries = entries.into_iter();
         visitor.visit_map(Entries { entries, value: None, problems: self.problems })
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use sekisho_contract::{MAX_NESTING, yaml_options};
+use sekisho_contract::yaml_options;
 use sekisho_protocol::Json;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{
@@ -14,6 +14,10 @@ use crate::{
     diagnostic::{Code, Problems},
     source::Span,
 };
+
+/// Keeping places takes much stack for each level, so this is less than other files may have.
+const MAX_DEPTH: usize = 40;
+const MAX_ALIASED_VALUES: usize = 300_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
@@ -118,6 +122,8 @@ pub(crate) fn escape_json(source: &str) -> Option<String> {
 /// Parses the workflow file.
 pub(crate) fn parse(source: &str, problems: &mut Problems) -> Option<Node> {
     let mut options = yaml_options();
+    options.budget.get_or_insert_default().max_depth = MAX_DEPTH;
+    options.alias_limits.max_total_replayed_events = MAX_ALIASED_VALUES;
     options.non_finite_float_policy = NonFiniteFloatPolicy::PassThrough;
     match serde_saphyr::from_str_with_options::<Node>(source, options) {
         Ok(mut root) => {
@@ -135,16 +141,21 @@ fn report(error: &Error, source: &str, problems: &mut Problems) {
     let offset = error.location().map_or(0, |location| location.span().offset());
     let at = source.char_indices().nth(usize::try_from(offset).unwrap_or(usize::MAX));
     let (start, width) = at.map_or((source.trim_end().len(), 0), |(at, c)| (at, c.len_utf8()));
-    let span = Span { file: 0, start, end: start + width };
+    let mut span = Span { file: 0, start, end: start + width };
     let line = source[source[..start].rfind('\n').map_or(0, |at| at + 1)..].lines().next();
     let line = line.unwrap_or_default();
 
+    if let Error::UnsupportedTag { tag, .. } = error.original_error()
+        && let Some(start) = source[..start].rfind(tag)
+    {
+        span = Span { start, end: start + tag.len(), ..span };
+    }
     let mut too_large = |message: String| {
         problems.add(Code::TooLarge, span, message, "split the workflow, or move data to an input");
     };
     let (message, fix) = match error.original_error() {
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
-            return too_large(format!("the file is nested more than {MAX_NESTING} levels deep"));
+        error if is_too_deep(error) => {
+            return too_large(format!("the file is nested more than {MAX_DEPTH} levels deep"));
         }
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
             return too_large(
@@ -172,6 +183,12 @@ fn report(error: &Error, source: &str, problems: &mut Problems) {
         }
     };
     problems.add(Code::InvalidYaml, span, message, fix);
+}
+
+fn is_too_deep(error: &Error) -> bool {
+    // The scanner looks ahead through brackets, and meets its own limit before the budget's.
+    matches!(error.budget_breach(), Some(BudgetBreach::Depth { .. }))
+        || error.to_string().starts_with("recursion limit")
 }
 
 fn span_of(location: Location) -> Span {

@@ -17,27 +17,23 @@ pub(crate) fn cases() -> impl Iterator<Item = (&'static str, Folder)> {
 
 #[test]
 fn broken_workflows() {
-    let mut report = String::new();
+    let (mut report, mut reported) = (String::new(), BTreeSet::new());
     for (name, files) in cases() {
         let loaded = load(&files);
         let has_error = loaded.diagnostics.iter().any(|found| found.severity == Severity::Error);
         assert!(!loaded.diagnostics.is_empty(), "{name}");
         assert_eq!(loaded.plan.is_none(), has_error, "{name}");
+        reported.extend(loaded.diagnostics.iter().map(|found| found.code.to_string()));
         report += &format!("=== {name}\n\n{}", loaded.render("", false));
     }
     insta::assert_snapshot!(report);
+    assert_eq!(reported, documented_codes());
 }
 
-#[test]
-fn the_docs_list_the_codes_that_are_reported() {
-    let reported = cases().flat_map(|(_, files)| load(&files).diagnostics);
-    let reported: BTreeSet<_> = reported.map(|found| found.code.to_string()).collect();
+fn documented_codes() -> BTreeSet<String> {
     let rows =
         include_str!("../../../../docs/diagnostics.md").split("## Codes").nth(1).unwrap().lines();
-    let listed =
-        rows.filter_map(|row| Some(row.strip_prefix("| `")?.split_once('`')?.0.to_owned()));
-
-    assert_eq!(listed.collect::<BTreeSet<_>>(), reported);
+    rows.filter_map(|row| Some(row.strip_prefix("| `")?.split_once('`')?.0.to_owned())).collect()
 }
 
 #[test]

@@ -180,6 +180,21 @@ jobs:
 }
 
 #[test]
+fn a_fallback_may_have_a_fallback() {
+    let plan = plan(
+        "
+jobs:
+  cache: { run: 'true' }
+  large: { prompt: Hi., model: openai/m, each: '[1]', on_refusal: { fallback: small } }
+  small: { prompt: Hi., model: local/m, on_refusal: { fallback: canned } }
+  canned: { run: 'true', needs: [cache], with: { id: item, why: jobs.large.refusal.code } }
+",
+    );
+    assert_eq!(needs(&plan, "large"), "cache");
+    assert!(job(&plan, "small").is_fallback && job(&plan, "canned").is_fallback);
+}
+
+#[test]
 fn a_loop_holds_every_job_between_its_ends() {
     let plan = plan("
 jobs:

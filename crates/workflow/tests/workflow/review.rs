@@ -5,6 +5,7 @@ use sekisho_workflow::Code;
 use crate::{codes, folder};
 
 const MAKERS: &str = r#"
+name: review
 defaults: { model: openai/m }
 inputs: { ask: boolean }
 state: { last: { default: "" } }
@@ -57,7 +58,6 @@ fn only_the_very_bytes_that_were_shown_pass() {
         ("jobs.posts.items", "jobs.posts.items.map(post, post.files['p.md'])", true),
         ("jobs.posts.items", "jobs.posts.results", true),
         (tags, tags, true),
-        ("state.last", "state.last", true),
         (file, "jobs.draft.files['b.md']", false),
         (file, "jobs.draft.files", false),
         ("jobs.draft.files['a.md'].name", file, false),
@@ -68,7 +68,8 @@ fn only_the_very_bytes_that_were_shown_pass() {
         ("jobs.posts.results", "jobs.posts.items", false),
         ("jobs.posts.items", "jobs.posts.refusals", false),
         (tags, "jobs.draft.result.tags", false),
-        ("jobs.draft.result", "state.last", false),
+        ("state.last", "state.last", false),
+        ("[state.last]", "[state.last]", false),
         (file, "jobs.caller.result", false),
     ] {
         assert_eq!(allows_after_showing(shown, published), expected, "{shown} then {published}");
@@ -183,6 +184,7 @@ fn code_needs_a_strict_result_and_required_fields() {
             true,
         ),
         ("run: make, with: { x: \"jobs.draft.result.?note.orValue('')\" }", true),
+        ("run: make, with: { x: { from: jobs.draft.result.note, required: false } }", true),
         ("run: make, with: { x: jobs.text.result }", false),
         ("run: make, with: { x: jobs.text }", false),
         ("run: make, env: { X: '${{ jobs.text.result }}' }", false),

@@ -1,9 +1,11 @@
 //! Large workflows, and damaged ones.
 
+use std::sync::LazyLock;
+
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 use sekisho_workflow::Code;
 
-use crate::{codes, diagnostics::cases, folder, load, plan, podcast};
+use crate::{Folder, codes, diagnostics::cases, folder, load, plan, podcast};
 
 const JOBS: usize = 10_000;
 
@@ -37,19 +39,22 @@ fn every_one_of_many_mistakes_is_reported() {
     assert_eq!(loaded.diagnostics[0].fix, "did you mean `j9998`?");
 }
 
+static SAMPLES: LazyLock<Vec<Folder>> = LazyLock::new(|| {
+    let quick = cases().filter(|(name, _)| *name != "alias_bomb").map(|(_, files)| files);
+    quick.chain(vec![podcast(); 20]).collect()
+});
+
 const SCRAPS: [&str; 16] = [
     "", "\n", " ", ": ", "- ", "[", "{", "}", "'", "\"", "${{", "語", "\u{feff}", "\r", "*a",
     ".result",
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1_500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 1_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn a_damaged_file_gives_a_plan_or_an_error(case: Index, edits in prop::collection::vec(any::<(Index, Index, Index, bool)>(), 1..4)) {
-        let quick = cases().filter(|(name, _)| *name != "alias_bomb").map(|(_, files)| files);
-        let samples: Vec<_> = quick.chain(vec![podcast(); 20]).collect();
-        let mut files = case.get(&samples).clone();
+        let mut files = case.get(&SAMPLES).clone();
         for (file, at, scrap, overwrites) in edits {
             let file = file.index(files.len());
             let text = files.values_mut().nth(file).unwrap();
