@@ -1,1 +1,14 @@
-//! The pure state machine of a run.
+//! The pure state machine of a run. It sees no clock, disk, network or randomness.
+//!
+//! [`Run`] is the fold of a journal: it replays what was recorded and evaluates nothing.
+//! [`Engine`] holds a run and its plan, and turns each [`Input`] into a [`Step`]: messages to
+//! commit, then effects to perform.
+
+mod decide;
+mod fold;
+mod graph;
+mod step;
+
+pub use decide::{Engine, Settings, Unfit};
+pub use fold::{Checkout, Issued, JobState, Phase, Run, SentBy, TaskState, Wait};
+pub use step::*;

@@ -119,7 +119,9 @@ impl TryFrom<Envelope> for Message {
         let own_schema = schema.strip_prefix(OWN_SCHEMA).filter(|_| version == OWN_SCHEMA_VERSION);
         let body = match (envelope.protocol, envelope.message_type, own_schema) {
             (PROTOCOL, MessageType::Task, Some("task")) => Body::Task(from_value(payload)?),
-            (PROTOCOL, MessageType::Refusal, Some("refusal")) => Body::Refusal(from_value(payload)?),
+            (PROTOCOL, MessageType::Refusal, Some("refusal")) => {
+                Body::Refusal(from_value(payload)?)
+            }
             (PROTOCOL, MessageType::Event, Some(name)) => {
                 let tagged = Json::from_iter([("event", name.into()), ("payload", payload)]);
                 Body::Event(from_value(tagged)?)

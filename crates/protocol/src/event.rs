@@ -20,31 +20,65 @@ pub enum Event {
     RunResumed(Resumption),
     CancelRequested {},
     /// The Runner itself could not go on: a full disk, say. No job is to blame.
-    Faulted { error: String },
-    RunEnded { status: RunStatus },
+    Faulted {
+        error: String,
+    },
+    /// `out` is the folder that was published.
+    RunEnded {
+        status: RunStatus,
+        out: Option<String>,
+    },
 
-    Skipped { because: Skip },
-    FannedOut { items: IndexMap<Arc<str>, Value> },
+    Skipped {
+        because: Skip,
+    },
+    FannedOut {
+        items: IndexMap<Arc<str>, Value>,
+    },
     /// Enough of a job's items succeeded.
-    Gathered { succeeded: usize, total: usize },
+    Gathered {
+        succeeded: usize,
+        total: usize,
+    },
     /// The job's `stop_if` held.
     Stopped {},
-    Remembered { state: IndexMap<String, Value> },
-    /// `jobs` start a new round, in which `to` is given `feedback` and `previous`.
-    SentBack { to: String, jobs: Vec<String>, feedback: Value, previous: Value },
+    Remembered {
+        state: IndexMap<String, Value>,
+    },
+    /// `jobs` start a new round, in which `to` is given `feedback` and `previous`. The senders of
+    /// `inner_loops` have all their rounds again.
+    SentBack {
+        to: String,
+        jobs: Vec<String>,
+        inner_loops: Vec<String>,
+        feedback: Value,
+        previous: Value,
+    },
 
     /// The task holds its locks, and from here on may have had an effect outside. `record` is the
     /// key under which other runs learn of it.
-    Launched { record: Option<IdempotencyKey> },
+    Launched {
+        irreversible: bool,
+        record: Option<IdempotencyKey>,
+    },
+    /// What was launched is known to have changed nothing.
+    NoEffect {},
     /// The result that follows was accepted in that run, and the work is not done again.
-    Reused { run: RunId },
-    Cloned { repo: String, commit: String },
+    Reused {
+        run: RunId,
+    },
+    Cloned {
+        repo: String,
+        commit: String,
+    },
     Send(Box<SendRecord>),
     /// A reply was held against its contract. There is one for each repair turn too.
     Verified(Box<Verification>),
 
     /// The task will be attempted again.
-    Requeued { because: Requeue },
+    Requeued {
+        because: Requeue,
+    },
     /// `on_refusal: continue`.
     Tolerated {},
     Escalated {},
@@ -58,7 +92,11 @@ pub enum Event {
     /// The attempt was ended without a reply.
     Abandoned {},
     /// A person decided. `shown` is the hash of what the task showed.
-    Decided { by: String, choice: String, shown: Option<Digest> },
+    Decided {
+        by: String,
+        choice: String,
+        shown: Option<Digest>,
+    },
 }
 
 /// All that a run needs in order to go on, whatever happens to the files that it came from.
@@ -84,6 +122,8 @@ pub struct RunStart {
     pub model: Option<String>,
     pub sandbox: String,
     pub rerun: Option<Rerun>,
+    /// Made by `exec`, whose one job declares no files: all that it leaves in staging is kept.
+    pub exec: bool,
 }
 
 /// What a reader of the journal must know of a job without reading the workflow.
@@ -92,8 +132,6 @@ pub struct JobOutline {
     pub name: Arc<str>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub each: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub irreversible: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fallback: bool,
 }
@@ -129,6 +167,8 @@ pub enum Skip {
     Needs(String),
     /// It is a fallback that nothing has called for.
     NotCalledFor,
+    /// Another job's `stop_if` held.
+    Stopped,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

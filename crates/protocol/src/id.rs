@@ -21,7 +21,7 @@ impl BadId {
 }
 
 /// Random throughout, so that a few characters tell it from the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 #[schemars(with = "String")]
 pub struct RunId(pub [u8; 6]);
@@ -112,7 +112,8 @@ impl FromStr for TaskName {
 
     fn from_str(text: &str) -> Result<Self, BadId> {
         let Some((job, rest)) = text.split_once('[') else { return Ok(Self::of_job(text)) };
-        let item = rest.strip_suffix(']').ok_or_else(|| BadId::new(text, "`JOB` or `JOB[ITEM]`"))?;
+        let item =
+            rest.strip_suffix(']').ok_or_else(|| BadId::new(text, "`JOB` or `JOB[ITEM]`"))?;
         Ok(Self { job: job.into(), item: Some(item.into()) })
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Event, FileRef, IdempotencyKey, MessageId, Refusal, TaskName, Value};
+use crate::{Digest, Event, FileRef, IdempotencyKey, Json, MessageId, Refusal, TaskName, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
@@ -71,6 +71,9 @@ pub struct Task {
     /// Set where the task is for a person.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
+    /// Set where that person is to give an answer rather than an approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer_schema: Option<Json>,
 }
 
 impl Task {

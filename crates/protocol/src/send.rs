@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Spend, Usd};
+use crate::{ModelName, Spend, Usd};
 
 /// An admitted send is recorded twice under one `number`: before it leaves, and once it settles.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,6 +72,10 @@ pub enum SendOutcome {
 }
 
 impl SendRecord {
+    pub fn model_name(&self) -> ModelName {
+        ModelName { provider: self.provider.clone(), name: self.model.clone() }
+    }
+
     /// What it counts for against `max_cost` and `max_total_tokens`.
     pub fn spend(&self) -> Spend {
         let Some(cost) = self.cost else { return self.hold };

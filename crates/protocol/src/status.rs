@@ -53,6 +53,11 @@ impl Origin {
         }
     }
 
+    /// `Refused` where a job or a person said no, and `Failed` where any other layer did.
+    pub fn job_status(self) -> JobStatus {
+        if self.run_status() == RunStatus::Refused { JobStatus::Refused } else { JobStatus::Failed }
+    }
+
     /// Of several refusals, the one with the highest gravity decides the run's status.
     pub fn gravity(self) -> u8 {
         match self.run_status() {
@@ -73,4 +78,11 @@ macro_rules! displayed_as_serialized {
     )*};
 }
 
-displayed_as_serialized!(RunStatus, JobStatus, Origin, crate::MessageType, crate::UsageStatus);
+displayed_as_serialized!(
+    RunStatus,
+    JobStatus,
+    Origin,
+    crate::Decision,
+    crate::MessageType,
+    crate::UsageStatus
+);

@@ -97,13 +97,19 @@ impl Value {
     fn from_tagged(json: Json) -> Result<Self, serde_json::Error> {
         let entries = match json {
             Json::Array(items) => {
-                return items.into_iter().map(Self::from_tagged).collect::<Result<_, _>>().map(Self::List);
+                return items
+                    .into_iter()
+                    .map(Self::from_tagged)
+                    .collect::<Result<_, _>>()
+                    .map(Self::List);
             }
-            Json::Object(mut map) => match (map.shift_remove(FILE_TAG), map.shift_remove(MAP_TAG)) {
-                (Some(file), _) => return serde_json::from_value(file).map(Self::File),
-                (None, Some(wrapped)) => serde_json::from_value(wrapped)?,
-                (None, None) => map,
-            },
+            Json::Object(mut map) => {
+                match (map.shift_remove(FILE_TAG), map.shift_remove(MAP_TAG)) {
+                    (Some(file), _) => return serde_json::from_value(file).map(Self::File),
+                    (None, Some(wrapped)) => serde_json::from_value(wrapped)?,
+                    (None, None) => map,
+                }
+            }
             scalar => return Ok(scalar.into()),
         };
         let entries = entries.into_iter().map(|(key, json)| Ok((key, Self::from_tagged(json)?)));
@@ -140,7 +146,11 @@ impl From<FileRef> for Value {
 /// The journal's form, in which a file is `{"$file": …}`.
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        fn tagged<S: Serializer>(to: S, tag: &str, inner: &impl Serialize) -> Result<S::Ok, S::Error> {
+        fn tagged<S: Serializer>(
+            to: S,
+            tag: &str,
+            inner: &impl Serialize,
+        ) -> Result<S::Ok, S::Error> {
             let mut map = to.serialize_map(Some(1))?;
             map.serialize_entry(tag, inner)?;
             map.end()
@@ -185,7 +195,8 @@ mod tests {
 
     #[test]
     fn a_map_that_looks_like_a_file_stays_a_map() {
-        let file = FileRef { name: "a".into(), sha256: Digest::of("a"), size: 1, executable: false };
+        let file =
+            FileRef { name: "a".into(), sha256: Digest::of("a"), size: 1, executable: false };
         let forged = Value::from(json!({ "$file": file, "$map": { "$file": 1 } }));
         let value = Value::list([forged, file.clone().into()]);
 

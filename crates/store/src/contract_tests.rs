@@ -7,7 +7,11 @@ use crate::*;
 const RUN: RunId = RunId([0xab; 6]);
 
 fn append(first_seq: u64, messages: &[&str]) -> Append {
-    Append { first_seq, messages: messages.iter().map(|&m| m.into()).collect(), ..Append::default() }
+    Append {
+        first_seq,
+        messages: messages.iter().map(|&m| m.into()).collect(),
+        ..Append::default()
+    }
 }
 
 fn create(journal: &mut dyn Journal, id: RunId, key: Option<&str>) -> Result<Owner, JournalError> {
@@ -18,10 +22,14 @@ fn create(journal: &mut dyn Journal, id: RunId, key: Option<&str>) -> Result<Own
 fn an_append_names_its_place_and_its_owner(journal: &mut dyn Journal) {
     let first = create(journal, RUN, None).unwrap();
     journal.append(first, &append(2, &["a", "b"])).unwrap();
-    let recording = |seq| Append { records: vec![("k".into(), Some("v".into()))], ..append(seq, &["c"]) };
+    let recording =
+        |seq| Append { records: vec![("k".into(), Some("v".into()))], ..append(seq, &["c"]) };
 
     for wrong_place in [3, 5] {
-        assert!(matches!(journal.append(first, &recording(wrong_place)), Err(JournalError::Superseded(_))));
+        assert!(matches!(
+            journal.append(first, &recording(wrong_place)),
+            Err(JournalError::Superseded(_))
+        ));
     }
     let second = journal.take_over(RUN).unwrap();
     assert!(matches!(journal.append(first, &recording(4)), Err(JournalError::Superseded(_))));
@@ -36,11 +44,14 @@ fn an_append_names_its_place_and_its_owner(journal: &mut dyn Journal) {
 fn a_key_names_one_run_even_after_its_removal(journal: &mut dyn Journal) {
     create(journal, RUN, Some("monday")).unwrap();
     create(journal, RunId([1; 6]), None).unwrap();
-    journal.remove(RUN, Some("gone"), &[]).unwrap();
+    journal.remove(RUN, Some("gone")).unwrap();
 
     assert!(create(journal, RunId([2; 6]), Some("monday")).is_err());
     assert_eq!(journal.runs(RunFilter::default()).unwrap(), ["010101010101", "gone"]);
-    assert_eq!(journal.runs(RunFilter { id_prefix: Some("ab"), ..RunFilter::default() }).unwrap(), ["gone"]);
+    assert_eq!(
+        journal.runs(RunFilter { id_prefix: Some("ab"), ..RunFilter::default() }).unwrap(),
+        ["gone"]
+    );
     assert!(journal.read(RUN, 0, 10).unwrap().is_empty());
 }
 

@@ -8,7 +8,9 @@ use sekisho_protocol::RunId;
 pub enum JournalError {
     #[error("another Runner has taken over run {0}")]
     Superseded(RunId),
-    #[error("the journal at {place} has format {found}, and this Sekisho reads up to {known}: upgrade Sekisho")]
+    #[error(
+        "the journal at {place} has format {found}, and this Sekisho reads up to {known}: upgrade Sekisho"
+    )]
     TooNew { place: String, found: usize, known: usize },
     #[error("cannot use the journal at {place}: {cause}")]
     Unavailable { place: String, cause: Box<dyn Error + Send + Sync> },
@@ -80,7 +82,9 @@ pub trait Journal: Send {
     /// The run's letters in the order of posting, less the first `skip`.
     fn letters(&self, run: RunId, skip: usize) -> Result<Vec<String>>;
 
-    /// Deletes a run and those records. With a `remnant`, the run stays listed under that summary,
-    /// and keeps its key.
-    fn remove(&mut self, run: RunId, remnant: Option<&str>, records: &[String]) -> Result<()>;
+    /// Deletes a run. With a `remnant`, it stays listed under that summary, and keeps its key.
+    fn remove(&mut self, run: RunId, remnant: Option<&str>) -> Result<()>;
+
+    /// Deletes the records with these keys.
+    fn forget(&mut self, keys: &[String]) -> Result<()>;
 }

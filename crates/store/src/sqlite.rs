@@ -80,14 +80,15 @@ impl Journal for SqliteJournal {
 
     fn take_over(&mut self, run: RunId) -> Result<Owner> {
         let sql = "UPDATE runs SET epoch = epoch + 1 WHERE id = ? RETURNING epoch";
-        let epoch =
-            self.write(|transaction| transaction.query_one(sql, [run.to_string()], |row| row.get(0)))?;
+        let epoch = self
+            .write(|transaction| transaction.query_one(sql, [run.to_string()], |row| row.get(0)))?;
         Ok(Owner { run, epoch })
     }
 
     fn append(&mut self, owner: Owner, append: &Append) -> Result<()> {
         let appended = self.write(|transaction| {
-            let expected = params![owner.run.to_string(), owner.epoch, append.first_seq.cast_signed()];
+            let expected =
+                params![owner.run.to_string(), owner.epoch, append.first_seq.cast_signed()];
             let number = transaction
                 .prepare_cached(
                     "SELECT number FROM runs WHERE id = ? AND epoch = ?
@@ -126,7 +127,8 @@ impl Journal for SqliteJournal {
     }
 
     fn post(&mut self, run: RunId, topic: &str, letter: &str) -> Result<bool> {
-        let sql = "INSERT INTO letters (run, topic, letter) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+        let sql =
+            "INSERT INTO letters (run, topic, letter) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
         let posted = params![run.to_string(), topic, letter];
         Ok(self.write(|transaction| transaction.execute(sql, posted))? == 1)
     }
@@ -138,20 +140,25 @@ impl Journal for SqliteJournal {
         )
     }
 
-    fn remove(&mut self, run: RunId, remnant: Option<&str>, records: &[String]) -> Result<()> {
+    fn remove(&mut self, run: RunId, remnant: Option<&str>) -> Result<()> {
         let id = run.to_string();
         self.write(|transaction| {
-            transaction
-                .execute("DELETE FROM messages WHERE run = (SELECT number FROM runs WHERE id = ?)", [&id])?;
+            transaction.execute(
+                "DELETE FROM messages WHERE run = (SELECT number FROM runs WHERE id = ?)",
+                [&id],
+            )?;
             transaction.execute("DELETE FROM letters WHERE run = ?", [&id])?;
             match remnant {
-                Some(summary) => {
-                    transaction.execute("UPDATE runs SET summary = ? WHERE id = ?", [summary, &id])?
-                }
+                Some(summary) => transaction
+                    .execute("UPDATE runs SET summary = ? WHERE id = ?", [summary, &id])?,
                 None => transaction.execute("DELETE FROM runs WHERE id = ?", [&id])?,
             };
-            records.iter().try_for_each(|key| set_record(transaction, key, None))
+            Ok(())
         })
+    }
+
+    fn forget(&mut self, keys: &[String]) -> Result<()> {
+        self.write(|transaction| keys.iter().try_for_each(|key| set_record(transaction, key, None)))
     }
 }
 
@@ -164,7 +171,8 @@ fn insert(transaction: &Transaction, run: i64, append: &Append) -> rusqlite::Res
         set_record(transaction, key, value.as_deref())?;
     }
     if let Some(summary) = &append.summary {
-        transaction.execute("UPDATE runs SET summary = ? WHERE number = ?", params![summary, run])?;
+        transaction
+            .execute("UPDATE runs SET summary = ? WHERE number = ?", params![summary, run])?;
     }
     Ok(())
 }

@@ -1,0 +1,149 @@
+//! Approvals, answers, escalations and the resolving of unknown outcomes.
+
+use sekisho_protocol::{Body, Event, Json, Refusal, Requeue, Value, code};
+use sekisho_workflow::{Job, Plan};
+use serde_json::json;
+
+use super::{At, Engine};
+use crate::{Choice, Decision, Phase, Prospect, Run, Wait};
+
+/// Why a decision cannot be applied to its task.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("it is not waiting for a decision")]
+    NotWaiting,
+    #[error("it needs {0}")]
+    Needs(&'static str),
+    #[error("the answer does not fit: {0}")]
+    Answer(String),
+}
+
+/// What a decision comes to.
+enum Ruling {
+    Result(Value),
+    Reject(Option<String>),
+    Again,
+    NotDone,
+}
+
+impl Decision {
+    /// Tells, without a Runner, whether the engine would apply it. Checks are left to the engine.
+    pub fn check(&self, plan: &Plan, run: &Run) -> Result<(), Unfit> {
+        self.ruling(plan, run).map(drop)
+    }
+
+    fn ruling(&self, plan: &Plan, run: &Run) -> Result<Ruling, Unfit> {
+        let task =
+            run.task(&self.task).filter(|task| task.since == self.on).ok_or(Unfit::NotWaiting)?;
+        let Phase::Waiting(wait) = task.phase else { return Err(Unfit::NotWaiting) };
+        let performer = run.jobs.get_index_of(task.fallback.as_deref().unwrap_or(&task.name.job));
+        let job = &plan.jobs[performer.ok_or(Unfit::NotWaiting)?];
+        let is_typed = job.reply.schema.is_some();
+        match (wait, &self.choice) {
+            (Wait::Parked(_), _) => Err(Unfit::NotWaiting),
+
+            (Wait::Answer | Wait::Escalation, Choice::Reject { feedback }) => {
+                Ok(Ruling::Reject(feedback.clone()))
+            }
+            (Wait::Answer, Choice::Approve) if !is_typed => {
+                Ok(Ruling::Result(json!({ "approved": true }).into()))
+            }
+            (Wait::Answer, Choice::Answer(answer)) if is_typed => validated(job, answer),
+            (Wait::Answer, _) if is_typed => Err(Unfit::Needs("`answer` or `reject`")),
+            (Wait::Answer, _) => Err(Unfit::Needs("`approve` or `reject`")),
+
+            (Wait::Escalation, Choice::Approve | Choice::Retry) => Ok(Ruling::Again),
+            (Wait::Escalation, Choice::Fail) => Ok(Ruling::Reject(None)),
+            (Wait::Escalation, Choice::Answer(answer)) if job.reply.files.is_empty() => {
+                validated(job, answer)
+            }
+            (Wait::Escalation, _) => Err(Unfit::Needs("`approve`, to try again, or `reject`")),
+
+            (Wait::Resolution, Choice::Done { result: Some(result) }) => validated(job, result),
+            (Wait::Resolution, Choice::Done { result: None }) => Ok(Ruling::Result(Value::Null)),
+            (Wait::Resolution, Choice::Retry) => Ok(Ruling::Again),
+            (Wait::Resolution, Choice::Fail) => Ok(Ruling::NotDone),
+            (Wait::Resolution, _) => {
+                Err(Unfit::Needs("`resolve` with `--done`, `--retry` or `--fail`"))
+            }
+        }
+    }
+}
+
+fn validated(job: &Job, answer: &Json) -> Result<Ruling, Unfit> {
+    let violations = job.reply.schema.iter().flat_map(|schema| schema.validate(answer));
+    let problems: Vec<_> = violations.map(|violation| violation.to_string()).collect();
+    if problems.is_empty() {
+        Ok(Ruling::Result(answer.clone().into()))
+    } else {
+        Err(Unfit::Answer(problems.join("; ")))
+    }
+}
+
+impl Choice {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Approve => "approve",
+            Self::Reject { .. } => "reject",
+            Self::Answer(_) => "answer",
+            Self::Done { .. } => "done",
+            Self::Retry => "retry",
+            Self::Fail => "fail",
+        }
+    }
+}
+
+impl Engine {
+    pub(super) fn decide(&mut self, decision: Decision) {
+        let (Some(at), Ok(ruling)) =
+            (self.find(&decision.task), decision.ruling(&self.plan, &self.run))
+        else {
+            return;
+        };
+        let Decision { by, choice, .. } = decision;
+        let event = Event::Decided {
+            by: by.clone(),
+            choice: choice.name().to_owned(),
+            shown: self.content(at),
+        };
+        let decided = self.tell(at, event);
+        match ruling {
+            Ruling::Result(result) if matches!(choice, Choice::Done { .. }) => {
+                self.accept(at, result, Vec::new())
+            }
+            Ruling::Result(result) => match self.check_answer(at, &result) {
+                Ok(()) => self.accept(at, result, Vec::new()),
+                Err(refusal) => self.turn_down(at, refusal),
+            },
+            Ruling::Reject(feedback) => {
+                let why = feedback.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+                let refusal = code::REJECTED.because(format!("rejected by {by}{why}"));
+                self.turn_down(at, refusal.with_context(json!({ "feedback": feedback })));
+            }
+            Ruling::NotDone => self
+                .turn_down(at, code::NOT_DONE.because(format!("{by} said that it did not happen"))),
+            Ruling::Again => {
+                self.rule_out_effect(at);
+                self.requeue(at, decided, Requeue::Person);
+            }
+        }
+    }
+
+    fn turn_down(&mut self, at: At, refusal: Refusal) {
+        self.reply(at, Body::Refusal(refusal.clone()));
+        self.move_on_from(at, &refusal, Prospect::Lasting);
+    }
+
+    fn check_answer(&mut self, at: At, answer: &Value) -> Result<(), Refusal> {
+        self.check_deadlines(at)?;
+        let plan = self.plan.clone();
+        let scope = self.scope_with_result(at, answer);
+        for check in &plan.jobs[self.performer(at)].reply.checks {
+            if !scope.holds("checks", &check.that)? {
+                let what = check.message.as_deref().unwrap_or(check.that.source());
+                return Err(code::CHECK_FAILED.because(format!("the answer fails a check: {what}")));
+            }
+        }
+        Ok(())
+    }
+}

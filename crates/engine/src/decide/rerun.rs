@@ -1,0 +1,117 @@
+//! A rerun's use of the run before it.
+
+use sekisho_protocol::{Event, RunId, code};
+use serde_json::json;
+
+use super::{At, Engine};
+use crate::{JobState, Prospect, Run, TaskState, graph::Graph};
+
+pub(super) struct Precedent {
+    run: Run,
+    /// For each job, whether it is at or after `--from`.
+    redone: Vec<bool>,
+}
+
+impl Precedent {
+    pub(super) fn new(earlier: Run, run: &Run, graph: &Graph) -> Self {
+        let named = run.start.rerun.iter().flat_map(|rerun| rerun.from.iter().chain(&rerun.repeat));
+        Self {
+            run: earlier,
+            redone: graph.descendants(named.filter_map(|job| run.jobs.get_index_of(&**job))),
+        }
+    }
+}
+
+impl Engine {
+    /// Settles a task that has just been issued, if the earlier run has a say in it.
+    pub(super) fn follow_precedent(&mut self, at: At) -> bool {
+        let Some(precedent) = &self.precedent else { return false };
+        let (run, task) = (precedent.run.id, self.task(at));
+        let Some(job) = precedent.run.jobs.get(&task.name.job) else { return false };
+        let same = job.task(task.name.item.as_deref()).filter(|earlier| earlier.item == task.item);
+
+        let reusable = same.filter(|earlier| {
+            !precedent.redone[at.job] && self.still_stands(at, earlier, &precedent.run)
+        });
+        if let Some((accepted, checkout)) =
+            reusable.and_then(|it| Some((it.accepted()?.clone(), it.checkout.clone())))
+        {
+            if let Some(checkout) = checkout {
+                self.tell(at, Event::Cloned { repo: checkout.repo, commit: checkout.commit });
+            }
+            self.reuse(at, run, accepted);
+            return true;
+        }
+        // Records go by an item's key, which says nothing once the list has changed.
+        let definition = self.definition(at);
+        let is_unlike_any = same.is_none_or(was_not_repeated);
+        if definition.irreversible
+            && definition.once.is_none()
+            && is_unlike_any
+            && has_acted(job)
+            && !self.may_repeat(at)
+        {
+            self.refuse_to_repeat(at, run);
+            return true;
+        }
+        false
+    }
+
+    /// Whether an earlier result is what this task could be expected to give.
+    fn still_stands(&self, at: At, earlier: &TaskState, earlier_run: &Run) -> bool {
+        let Some(accepted) = earlier.accepted() else { return false };
+        let stands_on_the_same =
+            self.plan.jobs[at.job].needs.iter().map(|need| self.job(need.job)).all(|needed| {
+                let before = earlier_run.jobs.get(&needed.outline.name);
+                !needed.has_fresh_result
+                    && before
+                        .is_some_and(|it| it.whole.has_succeeded() == needed.whole.has_succeeded())
+            });
+        let schema = self.definition(at).reply.schema.as_ref();
+        self.job(at.job).round == 1
+            && stands_on_the_same
+            && self.shows_the_same(at, earlier)
+            && accepted.deadline.is_none_or(|deadline| self.now < deadline)
+            && schema.is_none_or(|schema| schema.validate(&accepted.result.to_json()).is_empty())
+    }
+
+    /// A person's answer holds only for the very content that was shown.
+    fn shows_the_same(&self, at: At, earlier: &TaskState) -> bool {
+        self.task(at).question().is_none()
+            || earlier.issued.as_ref().map(|issued| issued.task.content()) == self.content(at)
+    }
+
+    /// The command, for a refusal to name.
+    pub(super) fn rerun_from(&self, job: &str) -> String {
+        format!("sekisho rerun {} --from {job}", self.run.id)
+    }
+
+    pub(super) fn may_repeat(&self, at: At) -> bool {
+        self.run
+            .start
+            .rerun
+            .as_ref()
+            .is_some_and(|rerun| rerun.repeat.contains(&self.definition(at).name))
+    }
+
+    pub(super) fn refuse_to_repeat(&mut self, at: At, done_in: RunId) {
+        let job = &self.definition(at).name;
+        let rerun = format!("{} --repeat {job}", self.rerun_from(job));
+        let reason = format!(
+            "`{job}` is irreversible, and run {done_in} has done it with other inputs: to do it again, `{rerun}`"
+        );
+        let refusal = code::NOT_REPEATED
+            .because(reason)
+            .with_context(json!({ "run": done_in, "rerun": rerun }));
+        self.refuse(at, refusal, Prospect::Lasting);
+    }
+}
+
+fn has_acted(job: &JobState) -> bool {
+    job.tasks()
+        .any(|task| task.may_have_acted || task.accepted().is_some() || was_not_repeated(task))
+}
+
+fn was_not_repeated(task: &TaskState) -> bool {
+    task.refusal.as_deref().is_some_and(|refusal| code::NOT_REPEATED.is(refusal))
+}

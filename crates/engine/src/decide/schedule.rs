@@ -1,0 +1,168 @@
+//! Finds the tasks that may start. The work for one message does not grow with the run.
+
+use sekisho_protocol::{Event, MessageId, Requeue, Skip};
+use sekisho_workflow::{JobIndex, Kind, Need, Workspace};
+
+use super::{At, Engine, Flight, Sources};
+use crate::{Effect, Outcome, Phase};
+
+impl Engine {
+    pub(super) fn advance(&mut self) {
+        while !self.halted {
+            if let Some(job) = self.agenda.pop_front() {
+                self.examine(job);
+            } else if let Some(at) = self.next_ready() {
+                self.issue(at);
+                self.offer_turn(at.job);
+            } else {
+                break;
+            }
+        }
+    }
+
+    fn examine(&mut self, job: JobIndex) {
+        let at = At::whole(job);
+        let task = self.task(at);
+        match task.phase {
+            Phase::FannedOut => return self.gather_if_complete(job),
+            Phase::Pending if task.issued.is_some() || task.fallback.is_some() => {
+                return self.make_ready(at);
+            }
+            Phase::Pending if self.lanes[job].ready.is_empty() => {}
+            _ => return,
+        }
+        if !self.waits_have_concluded(job) {
+            return;
+        }
+        if let Some(unmet) = self.graph.waits[job].iter().find(|&&need| !self.is_met(need)) {
+            return self.skip(job, Skip::Needs(self.plan.jobs[unmet.job].name.clone()));
+        }
+        match self.condition_holds(job) {
+            Err(refusal) => self.refuse_unissued(at, refusal),
+            Ok(false) => self.skip(job, Skip::Condition),
+            Ok(true) if self.plan.jobs[job].each.is_some() => self.fan_out(job),
+            Ok(true) => self.make_ready(at),
+        }
+    }
+
+    fn waits_have_concluded(&mut self, job: JobIndex) -> bool {
+        let (waits, lane) = (&self.graph.waits[job], &mut self.lanes[job]);
+        let concluded = |need: &&Need| self.run.jobs[need.job].whole.is_concluded();
+        lane.concluded_waits += waits[lane.concluded_waits..].iter().take_while(concluded).count();
+        lane.concluded_waits == waits.len()
+    }
+
+    pub(super) fn is_met(&self, need: Need) -> bool {
+        let needed = &self.job(need.job).whole;
+        let chose_to_skip = matches!(needed.phase, Phase::Skipped(Skip::Condition | Skip::NoItems));
+        needed.has_succeeded() || (need.accepts_skipped && chose_to_skip)
+    }
+
+    /// The messages that made a task ready.
+    pub(super) fn sources(&self, at: At) -> Sources {
+        let waits = if at.item.is_none() { &self.graph.waits[at.job][..] } else { &[] };
+        Sources::latest_of(
+            self.task(at).since,
+            waits.iter().map(|need| self.job(need.job).whole.since),
+        )
+    }
+
+    pub(super) fn skip(&mut self, job: JobIndex, because: Skip) {
+        let at = At::whole(job);
+        self.tell_because(at, self.sources(at), Event::Skipped { because });
+        self.concluded(at);
+    }
+
+    /// Moves on from a task that has succeeded, been skipped or finally been refused.
+    pub(super) fn concluded(&mut self, at: At) {
+        if at.item.is_some() {
+            self.gather_if_complete(at.job);
+        } else if self.task(at).is_failure() {
+            self.halted = true;
+        } else {
+            self.agenda.extend(&self.graph.dependents[at.job]);
+        }
+    }
+
+    pub(super) fn requeue(&mut self, at: At, cause: MessageId, because: Requeue) {
+        self.tell_because(at, Sources::one(cause), Event::Requeued { because });
+        self.schedule(at);
+    }
+
+    pub(super) fn schedule(&mut self, at: At) {
+        match at.item {
+            Some(_) => self.make_ready(at),
+            None => self.agenda.push_back(at.job),
+        }
+    }
+
+    fn make_ready(&mut self, at: At) {
+        self.lanes[at.job].ready.push_back(at);
+        self.offer_turn(at.job);
+    }
+
+    fn offer_turn(&mut self, job: JobIndex) {
+        let definition = &self.plan.jobs[job];
+        // Items that would only queue for the same lock leave the slots to other jobs.
+        let is_exclusive =
+            definition.lock.is_some() || matches!(definition.process.workspace, Workspace::Write);
+        let parallel = definition.each.as_ref().and_then(|each| each.parallel);
+        let width = if is_exclusive { 1 } else { parallel.unwrap_or(usize::MAX) };
+        let lane = &mut self.lanes[job];
+        if lane.has_turn || lane.ready.is_empty() || lane.flying >= width {
+            return;
+        }
+        lane.has_turn = true;
+        match definition.kind {
+            Kind::Ask(_) => self.turns.push_front(job),
+            _ => self.turns.push_back(job),
+        }
+    }
+
+    fn next_ready(&mut self) -> Option<At> {
+        loop {
+            let &job = self.turns.front()?;
+            // A question takes no slot, which is also why it goes to the front.
+            if self.flights.len() >= self.slots && !matches!(self.plan.jobs[job].kind, Kind::Ask(_))
+            {
+                return None;
+            }
+            self.turns.pop_front();
+            self.lanes[job].has_turn = false;
+            match self.lanes[job].ready.pop_front() {
+                Some(at) if self.task(at).phase == Phase::Pending => return Some(at),
+                _ => self.offer_turn(job),
+            }
+        }
+    }
+
+    pub(super) fn take_off(&mut self, task: MessageId, flight: Flight) {
+        self.lanes[flight.at.job].flying += 1;
+        self.flights.insert(task.seq, flight);
+    }
+
+    /// Frees an attempt's slot and locks. Returns its task, unless a new round has overtaken it.
+    pub(super) fn land(&mut self, task: MessageId) -> Option<At> {
+        let Flight { at, about: (name, _), holds_locks, .. } = self.flights.remove(&task.seq)?;
+        self.lanes[at.job].flying -= 1;
+        self.offer_turn(at.job);
+        if holds_locks {
+            self.effect(Effect::Release { task });
+        }
+        self.run.task(&name).is_some_and(|state| state.is_attempt(task)).then_some(at)
+    }
+
+    pub(super) fn abort(&mut self, chosen: impl Fn(JobIndex) -> bool) {
+        let flights = self.flights.iter().filter(|(_, flight)| chosen(flight.at.job));
+        let tasks: Vec<_> = flights
+            .map(|(&seq, flight)| (MessageId { run: self.run.id, seq }, flight.unclaimed.is_some()))
+            .collect();
+        for (task, is_unclaimed) in tasks {
+            if is_unclaimed {
+                self.finish(task, Outcome::Aborted { started: false });
+            } else {
+                self.effect(Effect::Abort { task });
+            }
+        }
+    }
+}

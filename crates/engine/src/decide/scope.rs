@@ -1,0 +1,126 @@
+//! What expressions see.
+
+use sekisho_contract::{EvalError, Expr, Template};
+use sekisho_protocol::{Accepted, Refusal, Value, code};
+use sekisho_workflow::JobIndex;
+use serde_json::json;
+
+use super::{At, Engine};
+use crate::{JobState, Phase, Run, TaskState};
+
+pub(super) struct Scope(pub(super) Vec<(&'static str, Value)>);
+
+impl Scope {
+    pub(super) fn set(&mut self, name: &'static str, value: Value) {
+        self.0.retain(|(other, _)| *other != name);
+        self.0.push((name, value));
+    }
+
+    /// `key` is where the expression stands in the job.
+    pub(super) fn eval(&self, key: &str, expr: &Expr) -> Result<Value, Refusal> {
+        expr.eval(&self.0).map_err(failed(key))
+    }
+
+    pub(super) fn holds(&self, key: &str, expr: &Expr) -> Result<bool, Refusal> {
+        expr.holds(&self.0).map_err(failed(key))
+    }
+
+    pub(super) fn render(&self, key: &str, template: &Template) -> Result<String, Refusal> {
+        template.render(&self.0).map_err(failed(key))
+    }
+}
+
+fn failed(key: &str) -> impl FnOnce(EvalError) -> Refusal {
+    move |error| {
+        let refusal =
+            code::EXPRESSION_FAILED.because(format!("`{key}` could not be evaluated: {error}"));
+        refusal.with_context(json!({ "key": key }))
+    }
+}
+
+pub(super) fn constants(run: &Run) -> [(&'static str, Value); 2] {
+    let start = &run.start;
+    let about = json!({ "id": run.id, "key": start.key, "date": start.date });
+    [("inputs", Value::map(start.inputs.clone())), ("run", about.into())]
+}
+
+impl Engine {
+    /// All but `with` and `result`.
+    pub(super) fn scope(&mut self, at: At) -> Scope {
+        let (plan, performer) = (self.plan.clone(), self.performer(at));
+        let needs = plan.jobs[performer].needs.iter();
+        let mut jobs: Vec<_> =
+            needs.map(|need| (&*plan.jobs[need.job].name, self.view(need.job))).collect();
+        if performer != at.job {
+            jobs.push((&plan.jobs[at.job].name, task_view(self.task(at))));
+        }
+        let mut scope = Scope(self.constants.to_vec());
+        scope.set("state", Value::map(self.run.state.clone()));
+        scope.set("jobs", Value::map(jobs));
+        scope.set("item", self.task(at).item.clone().unwrap_or_default());
+        scope
+    }
+
+    /// For what is evaluated once a task has its result.
+    pub(super) fn scope_with_result(&mut self, at: At, result: &Value) -> Scope {
+        let mut scope = self.scope(at);
+        let with = self.task(at).issued.as_ref().map(|issued| issued.task.with.clone());
+        scope.set("with", Value::map(with.unwrap_or_default()));
+        scope.set("result", result.clone());
+        scope
+    }
+
+    pub(super) fn condition_holds(&mut self, job: JobIndex) -> Result<bool, Refusal> {
+        let plan = self.plan.clone();
+        let condition = plan.jobs[job].condition.as_ref();
+        condition.map_or(Ok(true), |condition| self.scope(At::whole(job)).holds("if", condition))
+    }
+
+    /// `jobs.NAME`.
+    pub(super) fn view(&mut self, job: JobIndex) -> Value {
+        let state = &self.run.jobs[job];
+        match state.whole.phase {
+            Phase::Gathered => self.lanes[job].view.get_or_insert_with(|| each_view(state)).clone(),
+            _ if state.outline.each => each_view(state),
+            _ => task_view(&state.whole),
+        }
+    }
+}
+
+fn each_view(job: &JobState) -> Value {
+    let items = || job.items.values();
+    let results = items().filter_map(TaskState::accepted).map(|accepted| accepted.result.clone());
+    let refusals = items().filter(|item| item.refusal.is_some()).map(refusal_view);
+    Value::map([
+        ("status", status_view(&job.whole)),
+        ("results", Value::list(results)),
+        ("refusals", Value::list(refusals)),
+        ("items", Value::list(items().map(task_view))),
+        ("refusal", refusal_view(&job.whole)),
+    ])
+}
+
+fn task_view(task: &TaskState) -> Value {
+    let accepted = task.accepted();
+    let key = task.name.item.clone().map(|key| ("key", Value::String(key)));
+    Value::map(key.into_iter().chain([
+        ("status", status_view(task)),
+        ("result", accepted.map(|accepted| accepted.result.clone()).unwrap_or_default()),
+        ("files", accepted.map_or_else(|| Value::Map(Default::default()), |it| files_view(it))),
+        ("refusal", refusal_view(task)),
+    ]))
+}
+
+pub(super) fn files_view(accepted: &Accepted) -> Value {
+    Value::map(accepted.files.iter().map(|file| (&file.name, file.clone().into())))
+}
+
+fn status_view(task: &TaskState) -> Value {
+    // A fallback looks at a task that is pending again, but only so that the fallback can run.
+    let status = task.refused_status().unwrap_or_else(|| task.status(true));
+    status.to_string().as_str().into()
+}
+
+fn refusal_view(task: &TaskState) -> Value {
+    json!(task.refusal).into()
+}

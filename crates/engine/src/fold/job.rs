@@ -1,0 +1,121 @@
+//! The state of one job.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use sekisho_protocol::{
+    Body, Event, JobOutline, JobStatus, Message, MessageId, Skip, TaskName, Value,
+};
+
+use super::{Phase, TaskState};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobState {
+    pub outline: JobOutline,
+    pub round: u32,
+    /// The job's one task or, for an `each` job, how it stands as a whole.
+    pub whole: TaskState,
+    /// In input order.
+    pub items: IndexMap<Arc<str>, TaskState>,
+    /// The earliest among its results.
+    pub deadline: Option<Timestamp>,
+    /// The `feedback` and `previous` that a loop gave it.
+    pub(crate) sent_back: Option<(Value, Value)>,
+    /// How often it has sent its loop back.
+    pub(crate) returns: u32,
+    /// How many of its items have neither succeeded nor been refused.
+    pub(crate) open_items: usize,
+    /// Whether any of its results was made in this run.
+    pub(crate) has_fresh_result: bool,
+}
+
+impl JobState {
+    pub(super) fn new(outline: &JobOutline, cause: MessageId) -> Self {
+        let mut whole =
+            TaskState::new(TaskName { job: outline.name.clone(), item: None }, None, cause);
+        if outline.fallback {
+            whole.phase = Phase::Skipped(Skip::NotCalledFor);
+        }
+        Self {
+            outline: outline.clone(),
+            round: 1,
+            whole,
+            items: IndexMap::new(),
+            deadline: None,
+            sent_back: None,
+            returns: 0,
+            open_items: 0,
+            has_fresh_result: false,
+        }
+    }
+
+    pub fn task(&self, item: Option<&str>) -> Option<&TaskState> {
+        item.map_or(Some(&self.whole), |key| self.items.get(key))
+    }
+
+    /// The job as a whole, then its items.
+    pub fn tasks(&self) -> impl Iterator<Item = &TaskState> {
+        std::iter::once(&self.whole).chain(self.items.values())
+    }
+
+    /// While its items are under way, it stands as the one that most needs attention.
+    pub fn status(&self, runner_is_alive: bool) -> JobStatus {
+        use JobStatus::{Cancelled, Pending, Running, Unknown, Waiting};
+        if self.whole.phase != Phase::FannedOut {
+            return self.whole.status(runner_is_alive);
+        }
+        let any = |status| self.items.values().any(|item| item.status(runner_is_alive) == status);
+        [Running, Unknown, Waiting, Cancelled]
+            .into_iter()
+            .find(|&status| any(status))
+            .unwrap_or(Pending)
+    }
+
+    pub(super) fn task_mut(&mut self, item: Option<&str>) -> Option<&mut TaskState> {
+        match item {
+            Some(key) => self.items.get_mut(key),
+            None => Some(&mut self.whole),
+        }
+    }
+
+    pub(super) fn start_round(&mut self, cause: MessageId) {
+        *self = Self {
+            round: self.round + 1,
+            returns: self.returns,
+            ..Self::new(&self.outline, cause)
+        };
+    }
+
+    /// Returns the task that the message is about.
+    pub(super) fn apply(&mut self, item: Option<&str>, message: &Message) -> Option<&TaskState> {
+        let task = self.task_mut(item)?;
+        let was_open = !task.is_concluded();
+        task.apply(message);
+        let (is_open, is_fresh) = (!task.is_concluded(), task.reused_from.is_none());
+        if item.is_some() {
+            self.open_items = self.open_items + usize::from(is_open) - usize::from(was_open);
+        }
+        match &message.body {
+            Body::Result(accepted) => {
+                self.deadline = self.deadline.into_iter().chain(accepted.deadline).min();
+                self.has_fresh_result |= is_fresh;
+            }
+            Body::Event(Event::FannedOut { items }) => {
+                let state = |(key, item): (&Arc<str>, &Value)| {
+                    let name = TaskName { job: self.outline.name.clone(), item: Some(key.clone()) };
+                    (key.clone(), TaskState::new(name, Some(item.clone()), message.id))
+                };
+                self.items = items.iter().map(state).collect();
+                self.open_items = items.len();
+            }
+            // Its items keep their results, so it does not fan out again.
+            Body::Event(Event::Requeued { .. }) if item.is_none() && !self.items.is_empty() => {
+                self.whole.phase = Phase::FannedOut;
+            }
+            Body::Event(Event::SentBack { .. }) => self.returns += 1,
+            _ => {}
+        }
+        self.task(item)
+    }
+}

@@ -1,0 +1,197 @@
+//! The state of a run, as its journal tells it.
+
+mod job;
+mod task;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+pub use job::JobState;
+use sekisho_protocol::{
+    Body, Event, Message, MessageId, RunId, RunStart, RunStatus, SendRecord, Spend, TaskName, Usd,
+    Value,
+};
+pub use task::{Checkout, Issued, Phase, TaskState, Wait};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub id: RunId,
+    pub start: Arc<RunStart>,
+    pub started_at: Timestamp,
+    /// The latest message, and its time.
+    pub last: MessageId,
+    pub updated_at: Timestamp,
+    /// The message with which the latest Runner started or resumed it.
+    pub sitting: MessageId,
+    /// `Running` for as long as no end is recorded, even if its Runner has died.
+    pub status: RunStatus,
+    /// The published folder.
+    pub out: Option<String>,
+    pub cancelled: bool,
+    pub fault: Option<String>,
+    /// The task whose `stop_if` held.
+    pub stopped_by: Option<TaskName>,
+    pub state: IndexMap<String, Value>,
+    /// Replaces the workflow's.
+    pub max_cost: Option<Usd>,
+    pub sandbox: String,
+    /// In the order of the plan.
+    pub jobs: IndexMap<Arc<str>, JobState>,
+    /// By attempt and number.
+    pub sends: IndexMap<(MessageId, u64), SentBy>,
+    pub spend: Spend,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SentBy {
+    pub task: TaskName,
+    pub send: SendRecord,
+}
+
+impl Run {
+    /// `None` unless the message is the start of a run.
+    pub fn begin(first: &Message) -> Option<Self> {
+        let Body::Event(Event::RunStarted(start)) = &first.body else { return None };
+        let jobs = start.jobs.iter().map(|job| (job.name.clone(), JobState::new(job, first.id)));
+        Some(Self {
+            id: first.id.run,
+            start: start.clone(),
+            started_at: first.timestamp,
+            last: first.id,
+            updated_at: first.timestamp,
+            sitting: first.id,
+            status: RunStatus::Running,
+            out: None,
+            cancelled: false,
+            fault: None,
+            stopped_by: None,
+            state: start.state.clone(),
+            max_cost: None,
+            sandbox: start.sandbox.clone(),
+            jobs: jobs.collect(),
+            sends: IndexMap::new(),
+            spend: Spend::default(),
+        })
+    }
+
+    /// Messages come in order, so one that is not past the last has been seen, and counts once.
+    pub fn apply(&mut self, message: &Message) {
+        if message.id.seq <= self.last.seq {
+            return;
+        }
+        (self.last, self.updated_at) = (message.id, message.timestamp);
+        if let Some(name) = message.subject() {
+            self.apply_to_task(name, message);
+        }
+        if let Body::Event(event) = &message.body {
+            self.apply_event(event, message);
+        }
+    }
+
+    /// The run at the start of its line of reruns, which may be itself.
+    pub fn original(&self) -> RunId {
+        self.start.rerun.as_ref().map_or(self.id, |rerun| rerun.original)
+    }
+
+    pub fn task(&self, name: &TaskName) -> Option<&TaskState> {
+        self.jobs.get(&name.job)?.task(name.item.as_deref())
+    }
+
+    /// Every job, each followed by its items.
+    pub fn tasks(&self) -> impl Iterator<Item = &TaskState> {
+        self.jobs.values().flat_map(JobState::tasks)
+    }
+
+    /// The tasks that wait for a person.
+    pub fn undecided(&self) -> impl Iterator<Item = &TaskState> {
+        self.tasks().filter(|task| {
+            matches!(task.phase, Phase::Waiting(Wait::Answer | Wait::Escalation | Wait::Resolution))
+        })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.status == RunStatus::Running
+    }
+
+    /// The sends of a task's latest round.
+    pub fn sends_of(&self, task: &TaskState) -> impl Iterator<Item = &SendRecord> {
+        task.sends.iter().map(|&index| &self.sends[index].send)
+    }
+
+    pub fn spend_of(&self, task: &TaskState) -> Spend {
+        self.sends_of(task).map(SendRecord::spend).sum()
+    }
+
+    /// The jobs whose refusal nothing handled.
+    pub fn failures(&self) -> impl Iterator<Item = &TaskState> {
+        let called_for_themselves = self.jobs.values().filter(|job| !job.outline.fallback);
+        called_for_themselves.map(|job| &job.whole).filter(|task| task.is_failure())
+    }
+
+    fn apply_to_task(&mut self, name: &TaskName, message: &Message) {
+        let Some(job) = self.jobs.get_mut(&name.job) else { return };
+        let Some(task) = job.apply(name.item.as_deref(), message) else { return };
+        // A fallback has no tasks of its own, and is shown as the one that it last performed.
+        if let Some(fallback) = task.issued.as_ref().and_then(|issued| issued.task.fallback.clone())
+        {
+            let shown =
+                TaskState { name: TaskName::of_job(&fallback), sends: Vec::new(), ..task.clone() };
+            if let Some(job) = self.jobs.get_mut(&*fallback) {
+                job.whole = TaskState { phase: shown.phase.seen_from_aside(), ..shown };
+            }
+        }
+    }
+
+    fn apply_event(&mut self, event: &Event, message: &Message) {
+        match event {
+            Event::RunResumed(resumption) => {
+                self.sitting = message.id;
+                self.status = RunStatus::Running;
+                self.cancelled &= !resumption.redo;
+                self.fault = None;
+                self.max_cost = resumption.max_cost.or(self.max_cost);
+                self.state = resumption.state.clone();
+                self.sandbox = resumption.sandbox.clone();
+            }
+            Event::CancelRequested {} => self.cancelled = true,
+            Event::Faulted { error } => self.fault = Some(error.clone()),
+            Event::RunEnded { status, out } => (self.status, self.out) = (*status, out.clone()),
+            Event::Stopped {} => self.stopped_by = message.subject().cloned(),
+            Event::Remembered { state } => self.state.extend(state.clone()),
+            Event::SentBack { to, jobs, inner_loops, feedback, previous } => {
+                for name in jobs {
+                    if let Some(job) = self.jobs.get_mut(&**name) {
+                        job.start_round(message.id);
+                    }
+                }
+                for name in inner_loops {
+                    if let Some(job) = self.jobs.get_mut(&**name) {
+                        job.returns = 0;
+                    }
+                }
+                if let Some(job) = self.jobs.get_mut(&**to) {
+                    job.sent_back = Some((feedback.clone(), previous.clone()));
+                }
+            }
+            Event::Send(send) => self.apply_send(send, message),
+            _ => {}
+        }
+    }
+
+    fn apply_send(&mut self, send: &SendRecord, message: &Message) {
+        let (Some(name), Some(attempt)) = (message.subject(), message.cause) else { return };
+        let sent = SentBy { task: name.clone(), send: send.clone() };
+        self.spend += send.spend();
+        match self.sends.insert_full((attempt, send.number), sent) {
+            (_, Some(unsettled)) => self.spend -= unsettled.send.spend(),
+            (index, None) => {
+                let job = self.jobs.get_mut(&name.job);
+                let task = job.and_then(|job| job.task_mut(name.item.as_deref()));
+                if let Some(task) = task.filter(|task| task.is_attempt(attempt)) {
+                    task.sends.push(index);
+                }
+            }
+        }
+    }
+}

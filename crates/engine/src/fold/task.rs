@@ -1,0 +1,227 @@
+//! The state of one task, through all of its attempts.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sekisho_protocol::{
+    Accepted, Body, Event, FileRef, IdempotencyKey, JobStatus, Message, MessageId, Refusal,
+    Requeue, RunId, Skip, Task, TaskName, Value, Verification,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaskState {
+    pub name: TaskName,
+    pub item: Option<Value>,
+    pub phase: Phase,
+    /// The message that put it in this phase.
+    pub since: MessageId,
+    /// Its latest attempt.
+    pub issued: Option<Issued>,
+    /// Why the latest attempt did not deliver. It stays until the next is issued.
+    pub refusal: Option<Box<Refusal>>,
+    pub ended_at: Option<Timestamp>,
+    pub verification: Option<Box<Verification>>,
+    pub checkout: Option<Box<Checkout>>,
+    pub reused_from: Option<RunId>,
+    /// Whether the latest attempt is irreversible and was launched.
+    pub may_have_acted: bool,
+    pub(crate) record: Option<IdempotencyKey>,
+    pub(crate) retries: u32,
+    pub(crate) fallback: Option<String>,
+    /// Positions in [`super::Run::sends`].
+    pub(crate) sends: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    Pending,
+    Running,
+    /// An `each` job whose items are under way.
+    FannedOut,
+    Waiting(Wait),
+    Succeeded(Arc<Accepted>),
+    /// An `each` job of whose items enough succeeded.
+    Gathered,
+    Refused {
+        tolerated: bool,
+    },
+    Skipped(Skip),
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Answer,
+    Escalation,
+    /// For someone to say whether an irreversible task took effect.
+    Resolution,
+    Parked(Option<Timestamp>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Issued {
+    pub id: MessageId,
+    pub key: Option<IdempotencyKey>,
+    pub at: Timestamp,
+    pub task: Arc<Task>,
+}
+
+/// The commit that a private clone started from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkout {
+    pub repo: String,
+    pub commit: String,
+}
+
+impl Phase {
+    /// The phase for a bystander, whom nobody should ask about it a second time.
+    pub(super) fn seen_from_aside(&self) -> Self {
+        match self {
+            Self::Waiting(_) | Self::Running => Self::Pending,
+            other => other.clone(),
+        }
+    }
+}
+
+impl TaskState {
+    pub(super) fn new(name: TaskName, item: Option<Value>, cause: MessageId) -> Self {
+        Self {
+            name,
+            item,
+            phase: Phase::Pending,
+            since: cause,
+            issued: None,
+            refusal: None,
+            ended_at: None,
+            verification: None,
+            checkout: None,
+            reused_from: None,
+            may_have_acted: false,
+            record: None,
+            retries: 0,
+            fallback: None,
+            sends: Vec::new(),
+        }
+    }
+
+    pub fn status(&self, runner_is_alive: bool) -> JobStatus {
+        match self.phase {
+            Phase::Running | Phase::FannedOut if runner_is_alive => JobStatus::Running,
+            Phase::Running if self.may_have_acted => JobStatus::Unknown,
+            Phase::Pending | Phase::Running | Phase::FannedOut => JobStatus::Pending,
+            Phase::Waiting(Wait::Resolution) => JobStatus::Unknown,
+            Phase::Waiting(_) => JobStatus::Waiting,
+            Phase::Succeeded(_) | Phase::Gathered => JobStatus::Succeeded,
+            Phase::Refused { .. } => self.refused_status().unwrap_or(JobStatus::Failed),
+            Phase::Skipped(_) => JobStatus::Skipped,
+            Phase::Cancelled => JobStatus::Cancelled,
+        }
+    }
+
+    pub(crate) fn refused_status(&self) -> Option<JobStatus> {
+        self.refusal.as_ref().map(|refusal| refusal.origin.job_status())
+    }
+
+    /// What a person is asked, if the task is for one.
+    pub fn question(&self) -> Option<&str> {
+        self.issued.as_ref()?.task.question.as_deref()
+    }
+
+    /// Its accepted files, each with the path that it has in a published folder.
+    pub fn published_files(&self) -> impl Iterator<Item = (String, &FileRef)> {
+        let item = self.name.item.as_ref().map(|key| format!("{key}/")).unwrap_or_default();
+        let files = self.accepted().into_iter().flat_map(|accepted| &accepted.files);
+        files.map(move |file| (format!("{}/{item}{}", self.name.job, file.name), file))
+    }
+
+    pub fn accepted(&self) -> Option<&Arc<Accepted>> {
+        match &self.phase {
+            Phase::Succeeded(accepted) => Some(accepted),
+            _ => None,
+        }
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded(_) | Phase::Gathered)
+    }
+
+    pub fn is_concluded(&self) -> bool {
+        self.has_succeeded() || matches!(self.phase, Phase::Refused { .. } | Phase::Skipped(_))
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.phase == Phase::Refused { tolerated: false }
+    }
+
+    pub fn is_attempt(&self, task_message: MessageId) -> bool {
+        self.issued.as_ref().is_some_and(|issued| issued.id == task_message)
+    }
+
+    pub(super) fn apply(&mut self, message: &Message) {
+        let phase = match &message.body {
+            Body::Task(task) => {
+                let (id, key, at) = (message.id, message.key, message.timestamp);
+                self.issued = Some(Issued { id, key, at, task: task.clone() });
+                (self.refusal, self.ended_at, self.verification) = (None, None, None);
+                (self.may_have_acted, self.record) = (false, None);
+                if task.question.is_some() { Phase::Waiting(Wait::Answer) } else { Phase::Running }
+            }
+            Body::Result(accepted) => {
+                (self.refusal, self.ended_at) = (None, Some(message.timestamp));
+                Phase::Succeeded(accepted.clone())
+            }
+            Body::Refusal(refusal) => {
+                self.refusal = Some(Box::new(refusal.clone()));
+                self.ended_at = Some(message.timestamp);
+                Phase::Refused { tolerated: false }
+            }
+            Body::Event(event) => match self.apply_event(event, message) {
+                Some(phase) => phase,
+                None => return,
+            },
+        };
+        (self.phase, self.since) = (phase, message.id);
+    }
+
+    /// Returns the new phase, if the event brings one.
+    fn apply_event(&mut self, event: &Event, message: &Message) -> Option<Phase> {
+        // An attempt that a new round overtook may still report what it saw.
+        let is_current = message.cause.is_some_and(|attempt| self.is_attempt(attempt));
+        match event {
+            Event::Skipped { because } => return Some(Phase::Skipped(because.clone())),
+            Event::FannedOut { .. } => return Some(Phase::FannedOut),
+            Event::Gathered { .. } => return Some(Phase::Gathered),
+            Event::Requeued { because } => return Some(self.requeue(because)),
+            Event::Tolerated {} => return Some(Phase::Refused { tolerated: true }),
+            Event::Escalated {} => return Some(Phase::Waiting(Wait::Escalation)),
+            Event::OutcomeUnknown {} => return Some(Phase::Waiting(Wait::Resolution)),
+            Event::Parked { until } => return Some(Phase::Waiting(Wait::Parked(*until))),
+            Event::Abandoned {} => return Some(Phase::Cancelled),
+            Event::Launched { irreversible, record } => {
+                (self.may_have_acted, self.record) = (*irreversible, *record)
+            }
+            Event::NoEffect {} => (self.may_have_acted, self.record) = (false, None),
+            Event::Reused { run } => self.reused_from = Some(*run),
+            Event::Verified(verification) if is_current => {
+                self.verification = Some(verification.clone())
+            }
+            Event::Cloned { repo, commit } if is_current => {
+                self.checkout =
+                    Some(Box::new(Checkout { repo: repo.clone(), commit: commit.clone() }));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn requeue(&mut self, because: &Requeue) -> Phase {
+        (self.retries, self.fallback) = match because {
+            Requeue::Retry => (self.retries + 1, self.fallback.take()),
+            Requeue::Fallback(job) => (0, Some(job.clone())),
+            // After a refusal, the job itself gets another chance before its fallback does.
+            Requeue::Resume | Requeue::Person if self.is_concluded() => (0, None),
+            Requeue::Resume | Requeue::Person => (0, self.fallback.take()),
+        };
+        Phase::Pending
+    }
+}
