@@ -1,1 +1,32 @@
-//! Performs a run: stage, launch, collect, verify, commit.
+//! Performs what the engine decides.
+//!
+//! A [`Runner`] starts, resumes or answers a run, and then holds a *sitting*: it commits each step
+//! of the engine and performs its effects, until the run ends or waits. Every job goes the same way
+//! through `attempt`: stage, launch, collect, verify.
+
+#![forbid(unsafe_code)]
+
+mod attempt;
+mod decide;
+mod definitions;
+mod error;
+mod files;
+mod gc;
+mod inputs;
+mod lock;
+mod notify;
+mod publish;
+mod recorder;
+mod report;
+mod runner;
+mod services;
+mod sitting;
+mod store;
+mod workspace;
+
+pub use definitions::Workflow;
+pub use error::Error;
+pub use gc::Collected;
+pub use report::{RunSummary, run_json};
+pub use runner::{NewRun, Observer, Options, RerunRequest, Runner};
+pub use store::Store;

@@ -1,0 +1,263 @@
+//! One attempt at a task. Every job goes this way: stage, launch, collect, verify.
+
+mod agent;
+mod collect;
+mod coverage;
+mod evidence;
+mod launch;
+mod ledger;
+mod output;
+mod secrets;
+mod stage;
+mod usage;
+mod verify;
+
+use std::{ffi::OsString, path::PathBuf, sync::Arc};
+
+pub(crate) use evidence::Watcher;
+pub(crate) use launch::argv_of;
+use sekisho_engine::{Input, Launch, Outcome, Prospect};
+use sekisho_gate::{Account, Session, SessionConfig};
+use sekisho_protocol::{Event, Refusal, code};
+use sekisho_sandbox::{Cell, Folder};
+use sekisho_workflow::{Job, Kind};
+use tokio::{sync::oneshot, time::Instant};
+
+use self::{
+    agent::Conversation, coverage::Coverage, evidence::Witness, launch::Invocation,
+    ledger::JournalLedger, output::Output, secrets::Secrets, verify::Verdict,
+};
+use crate::{
+    Error,
+    error::Context,
+    services::Services,
+    sitting::{Report, Reporter},
+    workspace,
+};
+
+struct Attempt<'a> {
+    services: &'a Services,
+    job: &'a Job,
+    launch: &'a Launch,
+    reporter: &'a Reporter,
+    cell: Cell,
+    /// Its way through the gate, if it may reach a model.
+    session: Option<Session>,
+    secrets: &'a Secrets,
+    output: Output<'a>,
+    /// What every command of the attempt is given.
+    env: Vec<(String, OsString)>,
+    cwd: PathBuf,
+    /// The commit that its private clone started from.
+    base_commit: Option<String>,
+    /// Set when the first command is launched.
+    launched_at: Option<Instant>,
+}
+
+/// Why an attempt ends without a result.
+enum Stop {
+    Refused(Refusal, Prospect),
+    Aborted,
+    Fault(Error),
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal, Prospect::Lasting)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Fault(error)
+    }
+}
+
+impl From<sekisho_sandbox::Error> for Stop {
+    fn from(error: sekisho_sandbox::Error) -> Self {
+        use sekisho_sandbox::Error::{NeedsFull, NotExecutable, NotFound, Path};
+        match error {
+            NotFound { .. } | NotExecutable { .. } => {
+                code::COMMAND_NOT_FOUND.because(error.to_string()).into()
+            }
+            NeedsFull { .. } | Path { .. } => {
+                code::SANDBOX_UNAVAILABLE.because(error.to_string()).into()
+            }
+            _ => Self::Fault(error.into()),
+        }
+    }
+}
+
+impl Stop {
+    fn outcome(self, started: bool) -> Outcome {
+        match self {
+            Self::Refused(refusal, _) if !started || code::COMMAND_NOT_FOUND.is(&refusal) => {
+                Outcome::NotStarted(refusal)
+            }
+            Self::Refused(refusal, prospect) => Outcome::Refused { refusal, prospect },
+            Self::Aborted => Outcome::Aborted { started },
+            Self::Fault(error) => faulted(&error, started),
+        }
+    }
+}
+
+pub(crate) fn faulted(error: &Error, started: bool) -> Outcome {
+    Outcome::Faulted { error: error.to_string(), started }
+}
+
+/// Reports the outcome once no process of the attempt is left and each of its sends is settled.
+/// It is aborted when the other end of `stop` is dropped.
+pub(crate) async fn perform(
+    services: Arc<Services>,
+    launch: Launch,
+    reporter: Reporter,
+    mut stop: oneshot::Receiver<()>,
+) {
+    let job = &services.plan.jobs[launch.job];
+    let open = async {
+        if !launch.pause.is_zero() {
+            tokio::time::sleep(launch.pause).await;
+        }
+        Ok(services.sandbox.open(&services.policy(job)).await?)
+    };
+    let finish = |outcome| {
+        drop(reporter.send(Report::Input(Input::Finished { task: launch.message.id, outcome })))
+    };
+    let cell = match unless_stopped(open, &mut stop).await {
+        Ok(cell) => cell,
+        Err(stop) => return finish(stop.outcome(false)),
+    };
+    let secrets = Secrets::new(
+        job.process.secrets.iter().filter_map(|name| services.secrets.get_key_value(name)),
+    );
+    let mut attempt = Attempt {
+        services: &services,
+        launch: &launch,
+        reporter: &reporter,
+        output: Output::new(
+            services.state.log(launch.message.id),
+            &secrets,
+            services.share_streams,
+        ),
+        secrets: &secrets,
+        session: None,
+        env: Vec::new(),
+        cwd: services.workdir(job),
+        base_commit: None,
+        launched_at: None,
+        job,
+        cell,
+    };
+    let ended = unless_stopped(attempt.run(), &mut stop).await;
+    attempt.cell.kill().await;
+    if let Some(session) = &attempt.session {
+        session.settle().await;
+    }
+    finish(ended.unwrap_or_else(|stop| stop.outcome(attempt.launched_at.is_some())));
+}
+
+async fn unless_stopped<T>(
+    work: impl Future<Output = Result<T, Stop>>,
+    stop: &mut oneshot::Receiver<()>,
+) -> Result<T, Stop> {
+    tokio::select! {
+        biased;
+        done = work => done,
+        _ = stop => Err(Stop::Aborted),
+    }
+}
+
+impl Attempt<'_> {
+    async fn run(&mut self) -> Result<Outcome, Stop> {
+        let staged = self.stage().await?;
+        let witness = self.witness(&staged)?;
+        let gate_env = self.open_gate(witness.as_ref().map(Witness::coverage))?;
+        let mut conversation = match &self.job.kind {
+            Kind::Agent(agent) => Some(Conversation::begin(self, agent, &staged, gate_env)?),
+            _ => None,
+        };
+        let (mut repairs, mut violations) = (0, Vec::new());
+        loop {
+            let invocation = match (&mut conversation, &self.job.kind) {
+                (Some(conversation), _) => conversation.next_turn(self, &violations)?,
+                (None, Kind::Run(command)) => {
+                    Invocation::of_job(command, self.services.share_streams)
+                }
+                (None, _) => unreachable!("a question is never launched"),
+            };
+            self.take_turn(invocation).await?;
+            self.write_patch().await?;
+            let may_repair = conversation.as_ref().is_some_and(|it| repairs < it.repairs());
+            match self.verify(witness.as_ref(), repairs)? {
+                Verdict::Accepted(outcome) => return Ok(outcome),
+                Verdict::Rejected { repairable: Some(list), .. } if may_repair => violations = list,
+                Verdict::Rejected { refusal, .. } => return Err(refusal.into()),
+            }
+            repairs += 1;
+        }
+    }
+
+    /// Returns the variables that lead to the gate, which every command of the attempt gets too.
+    fn open_gate(
+        &mut self,
+        coverage: Option<Arc<Coverage>>,
+    ) -> Result<Vec<(String, String)>, Stop> {
+        let (services, job) = (self.services, self.job);
+        let mut listeners = self.cell.take_listeners().into_iter();
+        let Some(listener) = listeners.next().filter(|_| !job.process.providers.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let own_account = Account::resume(
+            format!("`{}`", self.launch.name),
+            &job.budget,
+            self.launch.spent.clone(),
+        );
+        let session = services.gate.session(SessionConfig {
+            providers: job.process.providers.clone(),
+            own_model: match &job.kind {
+                Kind::Agent(agent) => Some(agent.model.clone()),
+                _ => None,
+            },
+            workflow: services.budget.clone(),
+            job: job.budget.clone(),
+            accounts: vec![services.account.clone(), own_account],
+            ledger: Arc::new(JournalLedger {
+                task: self.launch.message.id,
+                reporter: self.reporter.clone(),
+                coverage,
+            }),
+        });
+        let env = session.env(listener.local_addr().to("find the gate's address")?);
+        session.serve(listener).to("open the gate")?;
+        self.session = Some(session);
+        self.env.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
+        Ok(env)
+    }
+
+    /// Git runs in the sandbox, since the clone's settings and hooks are the job's by now.
+    async fn write_patch(&mut self) -> Result<(), Stop> {
+        let Some(commit) = &self.base_commit else { return Ok(()) };
+        let (clone, staging) =
+            (self.cell.folder(Folder::Workspace), self.cell.folder(Folder::Staging));
+        let command = workspace::changes_command(&clone.inside, commit, &staging.inside);
+        self.run_aside(command).await.map_err(|stop| match stop {
+            Stop::Refused(refusal, _) if code::COMMAND_FAILED.is(&refusal) => {
+                code::WORKSPACE_FAILED
+                    .because(format!("cannot read the clone's change: {}", refusal.reason))
+                    .into()
+            }
+            other => other,
+        })
+    }
+
+    fn note(&self, event: Event) {
+        // If the sitting is over, so is this attempt.
+        let _ =
+            self.reporter.send(Report::Input(Input::Noted { task: self.launch.message.id, event }));
+    }
+}
+
+/// Keeps slow work from holding up other attempts. Handing over the thread has a cost of its own.
+fn blocking_if<T>(is_slow: bool, work: impl FnOnce() -> T) -> T {
+    if is_slow { tokio::task::block_in_place(work) } else { work() }
+}

@@ -1,0 +1,101 @@
+//! Decisions and cancellations, which may come from any process.
+//!
+//! Each is first posted as a letter, so that it counts once. Whoever owns the run then acts on it:
+//! a live Runner, or else the process that posted it.
+
+use jiff::Timestamp;
+use sekisho_engine::{Decision, Engine, Input, Run, Settings};
+use sekisho_protocol::{MessageId, Resumption, RunStatus};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{Error, Runner, definitions::stored_plan, lock::Held, recorder::Recorder};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Letter {
+    Decision(Decision),
+    /// Void once a later sitting has begun.
+    Cancel {
+        sitting: MessageId,
+    },
+}
+
+impl Runner<'_> {
+    /// Records a person's decision, and goes on with the run unless another process is running it.
+    pub fn decide(&mut self, mut run: Run, decision: Decision) -> Result<Run, Error> {
+        let (id, task, on) = (run.id, decision.task.clone(), decision.on);
+        decision
+            .check(&*stored_plan(&run.start)?, &run)
+            .map_err(|why| Error::Unfit { task: task.clone(), why })?;
+        if !self.store.journal.post(
+            id,
+            &on.to_string(),
+            &json!(Letter::Decision(decision)).to_string(),
+        )? {
+            let next = format!("if the run has not moved on, `sekisho resume {id}`");
+            return Err(Error::Invalid(format!("`{task}` has been decided already; {next}")));
+        }
+        let is_taken = |run: &Run| run.task(&task).is_none_or(|task| task.since != on);
+        match self.own_unless(&mut run, is_taken)? {
+            Some(ownership) => {
+                self.take_up(run, ownership, Resumption::default()).map_err(Error::resumable(id))
+            }
+            None => Ok(run),
+        }
+    }
+
+    /// Returns once no job of the run is left.
+    pub fn cancel(&mut self, mut run: Run) -> Result<Run, Error> {
+        let has_ended = |run: &Run| {
+            !matches!(run.status, RunStatus::Running | RunStatus::Interrupted | RunStatus::Waiting)
+        };
+        loop {
+            if has_ended(&run) {
+                return Ok(run);
+            }
+            let sitting = run.sitting;
+            let letter = json!(Letter::Cancel { sitting }).to_string();
+            self.store.journal.post(run.id, &format!("cancel {sitting}"), &letter)?;
+            if let Some(ownership) =
+                self.own_unless(&mut run, |run| has_ended(run) || run.sitting != sitting)?
+            {
+                return self.cancel_unattended(run, ownership);
+            }
+        }
+    }
+
+    /// Nothing runs, so no sandbox, key or secret is needed.
+    fn cancel_unattended(&mut self, run: Run, ownership: Held) -> Result<Run, Error> {
+        let (plan, now) = (stored_plan(&run.start)?, Timestamp::now());
+        let resumption = Resumption {
+            state: run.state.clone(),
+            sandbox: run.sandbox.clone(),
+            ..Resumption::default()
+        };
+        let mut engine = Engine::resume(plan.clone(), run, resumption, Settings::default(), now);
+        engine.handle(Input::Cancel, now);
+        let step = engine.step(now);
+        Recorder::new(ownership).commit(self.store, engine.run(), &step)?;
+        self.notify(&plan, engine.run());
+        Ok(engine.into_run())
+    }
+
+    /// Waits until this process owns the run, or its owner has done what `is_done` looks for.
+    fn own_unless(
+        &mut self,
+        run: &mut Run,
+        is_done: impl Fn(&Run) -> bool,
+    ) -> Result<Option<Held>, Error> {
+        loop {
+            let ownership = self.store.folder.owner_lock(run.id).try_take()?;
+            self.store.catch_up(run)?;
+            if is_done(run) {
+                return Ok(None);
+            } else if ownership.is_some() {
+                return Ok(ownership);
+            }
+            self.pause()?;
+        }
+    }
+}

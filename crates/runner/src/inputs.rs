@@ -1,0 +1,221 @@
+//! Turns `-i NAME=VALUE` and defaults into the values of a run, and stores the files among them.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use glob::{MatchOptions, Pattern};
+use indexmap::{IndexMap, IndexSet};
+use sekisho_protocol::{FileRef, Json, Value};
+use sekisho_store::Blobs;
+use sekisho_workflow::{Input, InputKind, Plan};
+use walkdir::WalkDir;
+
+use crate::{Error, definitions::utf8, error::Context, files::store_file};
+
+const MAX_FILES: usize = 100_000;
+
+#[derive(Default)]
+pub(crate) struct Inputs {
+    pub(crate) values: IndexMap<String, Value>,
+    /// The files and folders that they came from.
+    pub(crate) paths: Vec<String>,
+}
+
+/// An input whose files have been found, but not yet stored.
+enum Found {
+    Plain(Value),
+    File(PathBuf),
+    Files(Vec<PathBuf>),
+    Dir(PathBuf, Vec<PathBuf>),
+}
+
+/// `given` paths are relative to the current folder, and defaults to `folder`. `kept` values, from
+/// an earlier run, come before defaults.
+pub(crate) fn resolve(
+    plan: &Plan,
+    folder: &Path,
+    given: &[(String, String)],
+    kept: Inputs,
+    blobs: &dyn Blobs,
+) -> Result<Inputs, Error> {
+    let mut problems = Vec::new();
+    for (name, _) in given.iter().filter(|(name, _)| !plan.inputs.contains_key(name)) {
+        let known: Vec<_> = plan.inputs.keys().map(|name| format!("`{name}`")).collect();
+        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        problems.push(format!("the workflow has no input `{name}`; it has {known}"));
+    }
+    let mut found = Vec::new();
+    for (name, input) in &plan.inputs {
+        let texts: Vec<_> =
+            given.iter().filter(|(other, _)| other == name).map(|(_, text)| &**text).collect();
+        let value = match (kept.values.get(name), &texts[..]) {
+            (Some(value), []) => Ok(Found::Plain(value.clone())),
+            (None, []) => from_default(name, input, folder),
+            _ => from_texts(input.kind, &texts, Path::new("")),
+        };
+        match value {
+            Ok(value) => found.push((name, value)),
+            Err(problem) => problems.push(format!("input `{name}`: {problem}")),
+        }
+    }
+    if !problems.is_empty() {
+        return Err(Error::Invalid(problems.join("\n")));
+    }
+    let mut inputs = Inputs { values: IndexMap::new(), paths: kept.paths };
+    for (name, value) in found {
+        let value = inputs.store(value, blobs)?;
+        inputs.values.insert(name.clone(), value);
+    }
+    Ok(inputs)
+}
+
+fn from_default(name: &str, input: &Input, folder: &Path) -> Result<Found, String> {
+    let default =
+        input.default.as_ref().ok_or_else(|| format!("it has no default: pass `-i {name}=…`"))?;
+    match (input.kind, default) {
+        (InputKind::File | InputKind::Files | InputKind::Dir, Json::String(path)) => {
+            from_texts(input.kind, &[path], folder)
+        }
+        (InputKind::Files, Json::Array(paths)) => from_texts(
+            input.kind,
+            &paths.iter().filter_map(Json::as_str).collect::<Vec<_>>(),
+            folder,
+        ),
+        _ => Ok(Found::Plain(default.clone().into())),
+    }
+}
+
+fn from_texts(kind: InputKind, texts: &[&str], base: &Path) -> Result<Found, String> {
+    let plain = |json: Option<Json>, wanted: &str| {
+        json.map(|json| Found::Plain(json.into()))
+            .ok_or_else(|| format!("`{}` is not {wanted}", texts[0]))
+    };
+    match (kind, texts) {
+        (InputKind::Files, _) => {
+            let mut files = IndexSet::new();
+            for pattern in texts {
+                files.extend(matching(pattern, base)?);
+            }
+            Ok(Found::Files(files.into_iter().collect()))
+        }
+        (InputKind::String, [text]) => Ok(Found::Plain((*text).into())),
+        (InputKind::Integer, [text]) => {
+            plain(text.trim().parse::<i64>().ok().map(Json::from), "a whole number")
+        }
+        (InputKind::Number, [text]) => {
+            let whole = text.trim().parse::<i64>().ok().map(Json::from);
+            let decimal = || {
+                text.trim().parse().ok().and_then(serde_json::Number::from_f64).map(Json::Number)
+            };
+            plain(whole.or_else(decimal), "a number such as 1250.5")
+        }
+        (InputKind::Boolean, [text]) => plain(
+            text.trim().to_ascii_lowercase().parse::<bool>().ok().map(Json::from),
+            "`true` or `false`",
+        ),
+        (InputKind::Json, [text]) => sekisho_contract::parse_json(text)
+            .map(|json| Found::Plain(json.into()))
+            .map_err(|error| format!("it is not JSON: {error}")),
+        (InputKind::File, [path]) => match expand(path, base) {
+            path if path.is_file() => Ok(Found::File(path)),
+            path => Err(format!("there is no file {}", path.display())),
+        },
+        (InputKind::Dir, [path]) => match expand(path, base) {
+            path if path.is_dir() => {
+                Ok(Found::Dir(path.clone(), files_below(&path, |name| name != ".git")?))
+            }
+            path => Err(format!("there is no folder {}", path.display())),
+        },
+        _ => Err("it is given more than once, which only a `files` input may be".to_owned()),
+    }
+}
+
+/// A shell leaves the `~` of `NAME=~/file` alone.
+pub(crate) fn expand(path: impl AsRef<Path>, base: &Path) -> PathBuf {
+    match (path.as_ref().strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    }
+}
+
+/// A file, the files in a folder, or those that a glob matches. Hidden ones must be named.
+fn matching(pattern: &str, base: &Path) -> Result<Vec<PathBuf>, String> {
+    let literal = expand(pattern, base);
+    let files = if literal.is_file() {
+        vec![literal.clone()]
+    } else if literal.is_dir() {
+        files_below(&literal, |name| !name.starts_with('.'))?
+    } else {
+        let escaped_base = Pattern::escape(&base.to_string_lossy());
+        let options = MatchOptions {
+            case_sensitive: false,
+            require_literal_leading_dot: true,
+            ..MatchOptions::new()
+        };
+        let paths =
+            glob::glob_with(&expand(pattern, Path::new(&escaped_base)).to_string_lossy(), options);
+        let paths = paths
+            .map_err(|error| format!("`{pattern}` is neither a file nor a glob: {}", error.msg))?;
+        let files = paths.filter(|path| path.as_ref().map_or(true, |path| path.is_file()));
+        files.take(MAX_FILES + 1).collect::<Result<_, _>>().map_err(|error| error.to_string())?
+    };
+    match files.len() {
+        0 => Err(format!("no file matches {}", literal.display())),
+        _ => within_limit(files),
+    }
+}
+
+/// Links are left out, since they may lead anywhere, and so is `.env*`, as it is from a `workdir`.
+fn files_below(folder: &Path, wanted: fn(&str) -> bool) -> Result<Vec<PathBuf>, String> {
+    let walk =
+        WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter().filter_entry(|entry| {
+            let name = entry.file_name().to_string_lossy();
+            entry.depth() == 0 || (wanted(&name) && !name.starts_with(".env"))
+        });
+    let files =
+        walk.filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_file()));
+    let paths = files.take(MAX_FILES + 1).map(|entry| entry.map(walkdir::DirEntry::into_path));
+    within_limit(paths.collect::<Result<_, _>>().map_err(|error| error.to_string())?)
+}
+
+fn within_limit(files: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {
+    if files.len() > MAX_FILES {
+        Err(format!("it has more than {MAX_FILES} files"))
+    } else {
+        Ok(files)
+    }
+}
+
+impl Inputs {
+    fn store(&mut self, found: Found, blobs: &dyn Blobs) -> Result<Value, Error> {
+        let by_own_name = |path: &PathBuf| {
+            store_input(path, path.parent().unwrap_or(path), blobs).map(Value::from)
+        };
+        let (value, paths) = match found {
+            Found::Plain(value) => (value, Vec::new()),
+            Found::File(path) => (by_own_name(&path)?, vec![path]),
+            Found::Files(paths) => {
+                (Value::List(paths.iter().map(by_own_name).collect::<Result<_, _>>()?), paths)
+            }
+            Found::Dir(folder, paths) => {
+                let files = paths.iter().map(|path| store_input(path, &folder, blobs));
+                let entries = files.map(|file| file.map(|file| (file.name.clone(), file.into())));
+                (Value::map(entries.collect::<Result<Vec<_>, _>>()?), vec![folder])
+            }
+        };
+        for path in paths {
+            self.paths.push(utf8(&path.canonicalize().on("find", &path)?)?);
+        }
+        Ok(value)
+    }
+}
+
+fn store_input(path: &Path, folder: &Path, blobs: &dyn Blobs) -> Result<FileRef, Error> {
+    let file = File::open(path);
+    let file = file.map_err(|cause| {
+        Error::Invalid(format!("cannot read the input {}: {cause}", path.display()))
+    })?;
+    store_file(file, utf8(path.strip_prefix(folder).unwrap_or(path))?, blobs)
+}

@@ -1,0 +1,104 @@
+//! A run as it is reported to programs.
+
+use jiff::Timestamp;
+use sekisho_engine::{JobState, Phase, Run, TaskState};
+use sekisho_protocol::{Json, RunId, RunStatus, Spend, Usd};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, json};
+
+/// A line of `sekisho runs`. It is stored beside the run, so that listing reads no messages.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunSummary {
+    pub run: RunId,
+    pub workflow: String,
+    pub status: RunStatus,
+    pub key: Option<String>,
+    pub started_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub cost: Usd,
+    pub tokens: u64,
+    pub out: Option<String>,
+    pub rerun_of: Option<RunId>,
+    /// The run at the start of its line of reruns, which may be itself.
+    pub original: RunId,
+}
+
+impl RunSummary {
+    pub fn of(run: &Run) -> Self {
+        let rerun = run.start.rerun.as_ref();
+        Self {
+            run: run.id,
+            workflow: run.start.workflow.clone(),
+            status: run.status,
+            key: run.start.key.clone(),
+            started_at: run.started_at,
+            updated_at: run.updated_at,
+            cost: run.spend.cost,
+            tokens: run.spend.tokens,
+            out: run.out.clone(),
+            rerun_of: rerun.map(|rerun| rerun.of),
+            original: run.original(),
+        }
+    }
+}
+
+/// What `run --json` and `show --json` print.
+pub fn run_json(run: &Run) -> Json {
+    let mut report = json!(RunSummary::of(run));
+    report["sandbox"] = json!(run.sandbox);
+    if let Some(error) = &run.fault {
+        report["error"] = json!(error);
+    }
+    report["jobs"] = run.jobs.iter().map(|(name, job)| (&**name, job_json(run, job))).collect();
+    report
+}
+
+pub(crate) fn job_json(run: &Run, job: &JobState) -> Json {
+    let mut report = task_json(run, &job.whole);
+    report["status"] = json!(job.status(run.is_running()));
+    if job.round > 1 {
+        report["round"] = json!(job.round);
+    }
+    if job.outline.each {
+        let items = || job.items.values();
+        let refused = items()
+            .filter(|item| item.phase != Phase::Pending)
+            .filter_map(|item| item.refusal.as_ref());
+        report["results"] =
+            items().filter_map(TaskState::accepted).map(|it| it.result.to_json()).collect();
+        report["refusals"] = refused.map(|refusal| json!(refusal)).collect();
+        report["items"] = items().map(|item| task_json(run, item)).collect();
+    }
+    report
+}
+
+fn task_json(run: &Run, task: &TaskState) -> Json {
+    let mut report = Map::new();
+    let mut add = |key: &str, value: Json| {
+        if !value.is_null() {
+            report.insert(key.to_owned(), value);
+        }
+    };
+    let issued = task.issued.as_ref().map(|issued| &issued.task);
+    let verification = task.verification.as_ref();
+    let spend = run.spend_of(task);
+    add("key", json!(task.name.item));
+    add("status", json!(task.status(run.is_running())));
+    add("refusal", json!(task.refusal));
+    add("question", json!(task.question()));
+    add("model", json!(issued.and_then(|task| task.model.as_ref())));
+    add("fallback", json!(issued.and_then(|task| task.fallback.as_ref())));
+    add("reused_from", json!(task.reused_from));
+    add("report", json!(verification.and_then(|it| it.report.as_ref())));
+    add("evidence", json!(verification.map(|it| &it.evidence).filter(|it| !it.is_empty())));
+    if spend != Spend::default() {
+        add("cost", json!(spend.cost));
+        add("tokens", json!(spend.tokens));
+    }
+    if let Some(accepted) = task.accepted() {
+        add("files", json!(Some(&accepted.files).filter(|files| !files.is_empty())));
+        add("deadline", json!(accepted.deadline));
+        report.insert("result".to_owned(), accepted.result.to_json());
+    }
+    report.into()
+}

@@ -1,0 +1,251 @@
+//! Starting and resuming runs.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use jiff::{Timestamp, ZonedDateTime};
+use sekisho_engine::{Engine, Run, Settings};
+use sekisho_protocol::{Message, Rerun, Resumption, RunId, RunStart, Usd};
+use sekisho_sandbox::Level;
+use sekisho_store::RunFilter;
+use sekisho_workflow::Plan;
+
+use crate::{
+    Error, Store, Workflow,
+    definitions::{stored_plan, utf8},
+    error::Context,
+    inputs::{self, Inputs},
+    lock::{self, Held, Lock},
+    recorder::Recorder,
+    services::Services,
+    sitting,
+};
+
+const USUAL_SLOTS: usize = 8;
+
+pub struct Runner<'a> {
+    pub store: &'a mut Store,
+    pub options: Options,
+    pub observer: &'a mut dyn Observer,
+}
+
+#[derive(Clone, Default)]
+pub struct Options {
+    /// Without one, a new run gets the best that the machine allows, and an old one what it had.
+    pub sandbox: Option<Level>,
+    /// How many jobs may run at once. By default 8, or the largest `parallel` if that is more.
+    pub slots: Option<usize>,
+    /// Jobs read and write the Runner's own standard streams.
+    pub share_streams: bool,
+    /// Setting it cancels the run.
+    pub cancel: Arc<AtomicBool>,
+}
+
+/// Follows a run as it goes.
+pub trait Observer {
+    /// `run` is the state after these messages.
+    fn committed(&mut self, run: &Run, messages: &[Message]);
+
+    /// Something for the user to know that is not part of the run.
+    fn notice(&mut self, text: &str);
+}
+
+pub struct NewRun {
+    /// It must have passed its checks.
+    pub workflow: Workflow,
+    /// Names and values, as typed.
+    pub inputs: Vec<(String, String)>,
+    pub out: PathBuf,
+    pub key: Option<String>,
+    pub exec: bool,
+}
+
+pub struct RerunRequest {
+    pub of: Run,
+    pub from: Vec<String>,
+    pub repeat: Vec<String>,
+}
+
+impl Runner<'_> {
+    /// Runs a workflow until it ends or waits. With a key that is taken, returns or resumes that run.
+    pub fn run(&mut self, new: NewRun) -> Result<Run, Error> {
+        let (Some(key), Some(plan)) = (&new.key, &new.workflow.loaded.plan) else {
+            return self.start(new, None);
+        };
+        // Held to the end, so that a second call waits for the outcome of the first.
+        let lock = self.store.folder.lock("key", &serde_json::json!([plan.name, key]).to_string());
+        let _turn = self.wait_for(&lock, "another run with this key")?;
+        let filter =
+            RunFilter { workflow: Some(&plan.name), key: Some(key), ..RunFilter::default() };
+        let Some(earlier) = self.store.runs(filter)?.pop() else { return self.start(new, None) };
+        self.observer
+            .notice(&format!("run {} has this key, so no new run is started", earlier.run));
+        let ownership = self.wait_for(&self.store.folder.owner_lock(earlier.run), "that run")?;
+        let run = self.store.fold(earlier.run)?;
+        self.take_up(run, ownership, Resumption { redo: true, ..Resumption::default() })
+    }
+
+    /// A new run that reuses the results of an earlier one, up to the jobs named.
+    pub fn rerun(&mut self, new: NewRun, rerun: RerunRequest) -> Result<Run, Error> {
+        if self.store.has_live_owner(rerun.of.id) {
+            return Err(Error::Owned(rerun.of.id));
+        }
+        let jobs = new.workflow.loaded.plan.as_ref().map(|plan| &plan.jobs[..]).unwrap_or_default();
+        let find = |name: &String| jobs.iter().find(|job| job.name == *name);
+        if let Some(name) = rerun.from.iter().chain(&rerun.repeat).find(|name| find(name).is_none())
+        {
+            return Err(Error::Invalid(format!(
+                "the workflow has no job `{name}`: `sekisho graph` shows its jobs"
+            )));
+        }
+        if let Some(job) = rerun.repeat.iter().filter_map(find).find(|job| job.once.is_some()) {
+            return Err(Error::Invalid(format!(
+                "`{}` has a `once` key, so it is never repeated",
+                job.name
+            )));
+        }
+        self.start(new, Some(rerun))
+    }
+
+    /// Does again what has no accepted result.
+    pub fn resume(&mut self, id: RunId, max_cost: Option<Usd>) -> Result<Run, Error> {
+        let lock = self.store.folder.owner_lock(id);
+        let ownership = match lock.try_take()? {
+            Some(held) => held,
+            None => {
+                std::thread::sleep(lock::POLL);
+                lock.try_take()?.ok_or(Error::Owned(id))?
+            }
+        };
+        let run = self.store.fold(id)?;
+        self.take_up(run, ownership, Resumption { redo: true, max_cost, ..Resumption::default() })
+    }
+
+    fn start(&mut self, new: NewRun, rerun: Option<RerunRequest>) -> Result<Run, Error> {
+        let NewRun { workflow, inputs: given, out, key, exec } = new;
+        let plan = workflow
+            .loaded
+            .plan
+            .ok_or_else(|| Error::Invalid("the workflow has mistakes".to_owned()))?;
+        let plan = Arc::new(plan);
+        let _blobs = self.keep_blobs()?;
+        let kept = rerun.as_ref().map_or_else(Inputs::default, |rerun| Inputs {
+            values: rerun.of.start.inputs.clone(),
+            paths: rerun.of.start.input_paths.clone(),
+        });
+        let inputs = inputs::resolve(&plan, &workflow.folder, &given, kept, &*self.store.blobs)?;
+        let (rerun, precedent) = rerun
+            .map(|RerunRequest { of, from, repeat }| {
+                (Rerun { of: of.id, original: of.original(), from, repeat }, of)
+            })
+            .unzip();
+        let _turn = self.take_turn_with_state(&plan)?;
+        let mut start = RunStart {
+            workflow: plan.name.clone(),
+            folder: utf8(&workflow.folder)?,
+            entry: workflow.entry,
+            definitions: workflow.loaded.definitions,
+            jobs: Vec::new(),
+            inputs: inputs.values,
+            input_paths: inputs.paths,
+            state: self.store.state(&plan)?,
+            key,
+            date: ZonedDateTime::now().date().to_string(),
+            out: utf8(&resolved(&out)?)?,
+            model: workflow.model.map(|model| model.to_string()),
+            sandbox: String::new(),
+            rerun,
+            exec,
+        };
+
+        let mut id = RunId::default();
+        getrandom::fill(&mut id.0)
+            .map_err(|error| std::io::Error::other(error.to_string()))
+            .to("make a run id")?;
+        let ownership = self.store.folder.owner_lock(id).try_take()?.ok_or(Error::Owned(id))?;
+        let running = Services::start(self, id, &plan, &start, None)?;
+        start.sandbox = running.services.sandbox.level().to_string();
+        let settings = Settings { slots: self.slots(&plan), precedent };
+        let engine = Engine::start(plan, id, start, settings, Timestamp::now());
+        sitting::hold(self, engine, Recorder::new(ownership), running)
+    }
+
+    /// Fills in the state and the sandbox of `resumption`.
+    pub(crate) fn take_up(
+        &mut self,
+        mut run: Run,
+        ownership: Held,
+        mut resumption: Resumption,
+    ) -> Result<Run, Error> {
+        if run.status.is_final() {
+            return Ok(run);
+        }
+        let plan = stored_plan(&run.start)?;
+        let _blobs = self.keep_blobs()?;
+        let _turn = self.take_turn_with_state(&plan)?;
+        run.max_cost = resumption.max_cost.or(run.max_cost);
+        let running = Services::start(self, run.id, &plan, &run.start, Some(&run))?;
+        let precedent =
+            run.start.rerun.as_ref().map(|rerun| self.store.fold(rerun.of)).transpose()?;
+        resumption.state = self.store.state(&plan)?;
+        resumption.sandbox = running.services.sandbox.level().to_string();
+        let settings = Settings { slots: self.slots(&plan), precedent };
+        let engine = Engine::resume(plan, run, resumption, settings, Timestamp::now());
+        sitting::hold(self, engine, Recorder::new(ownership), running)
+    }
+
+    fn slots(&self, plan: &Plan) -> usize {
+        let widths = plan.jobs.iter().filter_map(|job| job.each.as_ref()?.parallel);
+        self.options.slots.unwrap_or_else(|| widths.fold(USUAL_SLOTS, usize::max))
+    }
+
+    /// Runs that remember things take turns, so that none overwrites what it has not read.
+    fn take_turn_with_state(&mut self, plan: &Plan) -> Result<Option<Held>, Error> {
+        let remembers = plan.jobs.iter().any(|job| !job.remember.is_empty());
+        let lock = remembers.then(|| self.store.folder.lock("state", &plan.name));
+        lock.map(|lock| {
+            self.wait_for(&lock, "another run of this workflow, which shares its `state`")
+        })
+        .transpose()
+    }
+
+    fn keep_blobs(&self) -> Result<std::fs::File, Error> {
+        let file = self.store.folder.blobs_lock()?;
+        file.lock_shared().to("lock the stored files")?;
+        Ok(file)
+    }
+
+    fn wait_for(&mut self, lock: &Lock, holder: &str) -> Result<Held, Error> {
+        let mut notice = Some(format!("waiting for {holder}"));
+        loop {
+            if let Some(held) = lock.try_take()? {
+                return Ok(held);
+            }
+            if let Some(text) = notice.take() {
+                self.observer.notice(&text);
+            }
+            self.pause()?;
+        }
+    }
+
+    /// For use between two looks at something that another process does.
+    pub(crate) fn pause(&self) -> Result<(), Error> {
+        std::thread::sleep(lock::POLL);
+        if self.options.cancel.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+}
+
+/// Absolute and free of links as far as it exists, which is how the sandbox knows it.
+fn resolved(path: &Path) -> Result<PathBuf, Error> {
+    let path = std::path::absolute(path).on("find", path)?;
+    let existing = path.ancestors().find_map(|ancestor| {
+        let rest = path.strip_prefix(ancestor).ok()?;
+        Some(ancestor.canonicalize().ok()?.components().chain(rest.components()).collect())
+    });
+    Ok(existing.unwrap_or(path))
+}

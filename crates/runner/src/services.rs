@@ -1,0 +1,212 @@
+//! What the attempts of one sitting share. Whatever is missing is found here, before any job starts.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env, fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use sekisho_engine::Run;
+use sekisho_gate::{Account, Gate};
+use sekisho_protocol::{Budget, RunId, RunStart};
+use sekisho_sandbox::{Level, Limits, Policy, Sandbox};
+use sekisho_store::Blobs;
+use sekisho_workflow::{Job, Kind, Plan, Workspace};
+use tokio::runtime::Runtime;
+
+use crate::{Error, Runner, attempt::Watcher, error::Context, inputs::expand, store::StateFolder};
+
+pub(crate) struct Services {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) gate: Gate,
+    /// The workflow's, with any `--max-cost`.
+    pub(crate) budget: Budget,
+    pub(crate) account: Arc<Account>,
+    pub(crate) blobs: Arc<dyn Blobs>,
+    pub(crate) state: StateFolder,
+    /// The workflow's folder.
+    pub(crate) folder: PathBuf,
+    pub(crate) executable: PathBuf,
+    pub(crate) secrets: BTreeMap<String, String>,
+    pub(crate) watcher: Watcher,
+    pub(crate) share_streams: bool,
+    pub(crate) exec: bool,
+    hidden: Vec<PathBuf>,
+    protected: Vec<PathBuf>,
+}
+
+/// The services, and the threads on which they run.
+pub(crate) struct Running {
+    pub(crate) services: Arc<Services>,
+    pub(crate) runtime: Runtime,
+}
+
+impl Services {
+    /// `earlier` is the run as it stands, if it is being resumed.
+    pub(crate) fn start(
+        runner: &mut Runner,
+        id: RunId,
+        plan: &Arc<Plan>,
+        start: &RunStart,
+        earlier: Option<&Run>,
+    ) -> Result<Running, Error> {
+        let folder = PathBuf::from(&start.folder);
+        let to_run = still_to_run(plan, earlier);
+        let gate = open_gate(plan, &to_run, &folder)?;
+        let secrets = read_secrets(&to_run)?;
+        let budget = Budget {
+            max_cost: earlier.and_then(|run| run.max_cost).or(plan.budget.max_cost),
+            ..plan.budget.clone()
+        };
+        let spent = earlier
+            .iter()
+            .flat_map(|run| run.sends.values())
+            .map(|it| (it.send.model_name(), it.send.spend()));
+
+        let state = runner.store.folder.clone();
+        if to_run.iter().any(|job| matches!(job.process.workspace, Workspace::Write)) {
+            // Only what exists can be kept from a job.
+            fs::create_dir_all(&start.out).on("create", Path::new(&start.out))?;
+        }
+        if earlier.is_some() {
+            runner.store.remove_cells(&id.to_string())?;
+        }
+        let executable = env::current_exe().to("find Sekisho's own executable")?;
+        let options = sekisho_sandbox::Options {
+            level: runner.options.sandbox.or_else(|| recorded_level(earlier?)),
+            launcher: executable.clone(),
+            cells: state.cells().join(format!("{id}-{}", std::process::id())),
+        };
+        let runtime = Runtime::new().to("start threads")?;
+        let sandbox = runtime.block_on(Sandbox::start(options))?;
+        if let Some(reason) = sandbox.fallback_reason() {
+            runner.observer.notice(&format!(
+                "using the `reduced` sandbox, since {reason}; see `sekisho doctor`"
+            ));
+        }
+
+        let definitions = start.definitions.keys().map(|path| folder.join(path));
+        let services = Self {
+            plan: plan.clone(),
+            account: Account::resume("the run", &budget, spent),
+            blobs: runner.store.blobs.clone(),
+            watcher: Watcher::default(),
+            share_streams: runner.options.share_streams,
+            exec: start.exec,
+            hidden: vec![state.0.clone(), start.out.clone().into()],
+            protected: definitions.chain(start.input_paths.iter().map(PathBuf::from)).collect(),
+            sandbox,
+            gate,
+            budget,
+            state,
+            folder,
+            executable,
+            secrets,
+        };
+        Ok(Running { services: Arc::new(services), runtime })
+    }
+
+    pub(crate) fn workdir(&self, job: &Job) -> PathBuf {
+        let workdir = expand(&job.process.workdir, &self.folder);
+        // If it is missing, the sandbox says so.
+        workdir.canonicalize().unwrap_or(workdir)
+    }
+
+    pub(crate) fn policy(&self, job: &Job) -> Policy {
+        let process = &job.process;
+        let workdir_writable = matches!(process.workspace, Workspace::Write);
+        let sekisho_workflow::Limits { processes, memory_bytes, staging_bytes } = process.limits;
+        Policy {
+            workdir: Some(self.workdir(job)),
+            workdir_writable,
+            read: process.read.iter().map(|path| expand(path, &self.folder)).collect(),
+            hidden: self.hidden.clone(),
+            protected: if workdir_writable { self.protected.clone() } else { Vec::new() },
+            // The first is the gate's.
+            ports: if process.providers.is_empty() { Vec::new() } else { vec![0] },
+            limits: Limits { processes, memory_bytes, staging_bytes },
+        }
+    }
+}
+
+/// So that approving the last step does not ask for the keys of the first.
+fn still_to_run<'a>(plan: &'a Plan, earlier: Option<&Run>) -> Vec<&'a Job> {
+    let Some(run) = earlier else { return plan.jobs.iter().collect() };
+    let is_open =
+        |job: usize| !run.jobs[job].whole.is_concluded() || run.jobs[job].whole.is_failure();
+    let mut may_run: Vec<_> =
+        (0..plan.jobs.len()).map(|job| is_open(job) || plan.jobs[job].is_fallback).collect();
+    for (sender, job) in plan.jobs.iter().enumerate() {
+        let body =
+            job.send_back.iter().filter(|_| is_open(sender)).flat_map(|send_back| &send_back.body);
+        body.for_each(|&member| may_run[member] = true);
+    }
+    plan.jobs.iter().zip(may_run).filter_map(|(job, may_run)| may_run.then_some(job)).collect()
+}
+
+fn recorded_level(run: &Run) -> Option<Level> {
+    [Level::Full, Level::Reduced, Level::None]
+        .into_iter()
+        .find(|level| level.to_string() == run.sandbox)
+}
+
+fn open_gate(plan: &Plan, jobs: &[&Job], folder: &Path) -> Result<Gate, Error> {
+    let gate = Gate::new(&plan.providers, &|name| env::var(name).ok())?;
+    let models = jobs.iter().filter_map(|job| match &job.kind {
+        Kind::Agent(agent) => Some(agent.model.clone()),
+        _ => None,
+    });
+    let providers = || jobs.iter().flat_map(|job| &job.process.providers);
+    for provider in providers().filter(|&provider| provider != LOCAL) {
+        gate.check_key(provider)?;
+    }
+    if providers().any(|provider| provider == LOCAL) {
+        // A script names its model only when it sends, so it gets those that a budget mentions.
+        let budgets = jobs.iter().map(|job| &job.budget).chain([&plan.budget]);
+        let mentioned =
+            budgets.flat_map(|budget| budget.models.keys()).filter_map(|name| name.parse().ok());
+        let local = models
+            .chain(mentioned)
+            .filter(|model| model.provider == LOCAL && !model.name.contains('*'));
+        if gate.api(LOCAL).is_none() {
+            host_local_models(&gate, local.map(|model| model.name).collect(), folder)?;
+        }
+        gate.check_key(LOCAL)?;
+    }
+    Ok(gate)
+}
+
+const LOCAL: &str = "local";
+
+#[cfg(feature = "local")]
+fn host_local_models(gate: &Gate, names: BTreeSet<String>, folder: &Path) -> Result<(), Error> {
+    use sekisho_local_model::{LocalModel, router};
+
+    let load = |name: String| LocalModel::load(&name, folder).map(|model| (name, model));
+    let models = names.into_iter().map(load).collect::<Result<Vec<_>, _>>();
+    let models = models.map_err(|error| Error::Invalid(error.to_string()))?;
+    let windows: BTreeMap<_, _> =
+        models.iter().map(|(name, model)| (name.clone(), model.context_tokens())).collect();
+    gate.host(LOCAL, router(models), move |name| windows.get(name).copied());
+    Ok(())
+}
+
+/// The gate then says that this build has no such provider.
+#[cfg(not(feature = "local"))]
+fn host_local_models(_: &Gate, _: BTreeSet<String>, _: &Path) -> Result<(), Error> {
+    Ok(())
+}
+
+fn read_secrets(jobs: &[&Job]) -> Result<BTreeMap<String, String>, Error> {
+    let named =
+        jobs.iter().flat_map(|job| job.process.secrets.iter().map(|name| (&job.name, name)));
+    let read = |(job, name): (&String, &String)| match env::var(name) {
+        Ok(value) if !value.is_empty() => Ok((name.clone(), value)),
+        _ => Err(Error::Invalid(format!(
+            "job `{job}` needs the secret {name}: set it in Sekisho's environment"
+        ))),
+    };
+    named.map(read).collect()
+}

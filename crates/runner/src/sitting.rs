@@ -1,0 +1,218 @@
+//! The loop at the heart of a Runner: commit, then act.
+//!
+//! It has a thread to itself, and attempts report to it from others. All that arrives during one
+//! commit goes into the next, so parallel jobs share their syncs.
+
+use std::{
+    collections::HashMap,
+    sync::{atomic::Ordering, mpsc},
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use sekisho_engine::{Effect, Engine, Input, Run};
+use sekisho_protocol::{IdempotencyKey, MessageId};
+use sekisho_workflow::{JobIndex, Workspace};
+use tokio::{sync::oneshot, task::AbortHandle};
+
+use crate::{
+    Error, Runner, attempt, decide::Letter, lock::Held, publish::publish, recorder::Recorder,
+    services::Running, store::parse,
+};
+
+/// How soon a decision or cancellation from another process is noticed.
+const LETTER_INTERVAL: Duration = Duration::from_millis(50);
+
+pub(crate) enum Report {
+    Input(Input),
+    /// The sender is answered once the input has been committed.
+    Durable(Input, oneshot::Sender<()>),
+    Locked {
+        task: MessageId,
+        record: Option<IdempotencyKey>,
+        locks: Result<Vec<Held>, Error>,
+    },
+}
+
+pub(crate) type Reporter = mpsc::Sender<Report>;
+
+struct Sitting<'a, 'b> {
+    runner: &'a mut Runner<'b>,
+    engine: Engine,
+    recorder: Recorder,
+    running: &'a Running,
+    reporter: Reporter,
+    /// Dropping one tells its attempt to stop.
+    stoppers: HashMap<MessageId, oneshot::Sender<()>>,
+    claims: HashMap<MessageId, Claim>,
+    awaiting_commit: Vec<oneshot::Sender<()>>,
+    letters_read: usize,
+}
+
+struct Claim {
+    waiter: AbortHandle,
+    locks: Vec<Held>,
+}
+
+/// Returns when the run has ended or waits, and no process of it is left.
+pub(crate) fn hold(
+    runner: &mut Runner,
+    engine: Engine,
+    recorder: Recorder,
+    running: Running,
+) -> Result<Run, Error> {
+    let (reporter, reports) = mpsc::channel();
+    let mut sitting = Sitting {
+        runner,
+        engine,
+        recorder,
+        running: &running,
+        reporter,
+        stoppers: HashMap::new(),
+        claims: HashMap::new(),
+        awaiting_commit: Vec::new(),
+        letters_read: 0,
+    };
+    let outcome = sitting.go_on(&reports);
+    // Locks and ownership go only after the jobs, also where the journal has failed.
+    running.runtime.block_on(running.services.sandbox.shutdown());
+    let Sitting { engine, recorder, claims, .. } = sitting;
+    drop((recorder, claims));
+    let Running { services, runtime } = running;
+    runtime.shutdown_background();
+    outcome?;
+    runner.notify(&services.plan, engine.run());
+    Ok(engine.into_run())
+}
+
+impl Sitting<'_, '_> {
+    fn go_on(&mut self, reports: &mpsc::Receiver<Report>) -> Result<(), Error> {
+        let mut next_look = Instant::now();
+        loop {
+            if next_look <= Instant::now() {
+                self.read_letters()?;
+                next_look = Instant::now() + LETTER_INTERVAL;
+            }
+            self.commit_and_act()?;
+            if !self.engine.run().is_running() {
+                return Ok(());
+            }
+            for report in
+                reports.recv_timeout(LETTER_INTERVAL).into_iter().chain(reports.try_iter())
+            {
+                self.receive(report)?;
+            }
+        }
+    }
+
+    fn commit_and_act(&mut self) -> Result<(), Error> {
+        let step = self.engine.step(Timestamp::now());
+        self.recorder.commit(self.runner.store, self.engine.run(), &step)?;
+        for waiter in self.awaiting_commit.drain(..) {
+            // It may have been cancelled meanwhile.
+            let _ = waiter.send(());
+        }
+        step.effects.into_iter().for_each(|effect| self.perform(effect));
+        self.runner.observer.committed(self.engine.run(), &step.messages);
+        Ok(())
+    }
+
+    fn receive(&mut self, report: Report) -> Result<(), Error> {
+        let input = match report {
+            Report::Input(input) => input,
+            Report::Durable(input, waiter) => {
+                self.awaiting_commit.push(waiter);
+                input
+            }
+            Report::Locked { task, record, locks } => {
+                let Some(claim) = self.claims.get_mut(&task) else { return Ok(()) };
+                match locks {
+                    Ok(locks) => {
+                        claim.locks = locks;
+                        let record =
+                            record.map(|key| self.runner.store.done_record(key)).transpose()?;
+                        Input::Claimed { task, record: record.flatten() }
+                    }
+                    Err(error) => {
+                        Input::Finished { task, outcome: attempt::faulted(&error, false) }
+                    }
+                }
+            }
+        };
+        if let Input::Finished { task, .. } = &input {
+            self.stoppers.remove(task);
+        }
+        self.engine.handle(input, Timestamp::now());
+        Ok(())
+    }
+
+    fn read_letters(&mut self) -> Result<(), Error> {
+        if self.runner.options.cancel.load(Ordering::Relaxed) {
+            self.engine.handle(Input::Cancel, Timestamp::now());
+        }
+        for text in self.runner.store.journal.letters(self.engine.run().id, self.letters_read)? {
+            self.letters_read += 1;
+            let input = match parse("a decision", &text)? {
+                Letter::Decision(decision) => Input::Decided(decision),
+                Letter::Cancel { sitting } if sitting == self.engine.run().sitting => Input::Cancel,
+                Letter::Cancel { .. } => continue,
+            };
+            self.engine.handle(input, Timestamp::now());
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, effect: Effect) {
+        let Running { services, runtime } = self.running;
+        match effect {
+            Effect::Launch(launch) => {
+                let (stopper, stop) = oneshot::channel();
+                self.stoppers.insert(launch.message.id, stopper);
+                runtime.spawn(attempt::perform(
+                    services.clone(),
+                    *launch,
+                    self.reporter.clone(),
+                    stop,
+                ));
+            }
+            Effect::Abort { task } => drop(self.stoppers.remove(&task)),
+            Effect::Claim { task, job, record } => self.claim(task, job, record),
+            Effect::Release { task } => {
+                if let Some(claim) = self.claims.remove(&task) {
+                    claim.waiter.abort();
+                }
+            }
+            Effect::Publish(jobs) => {
+                let published = publish(self.engine.run(), &jobs, &*services.blobs);
+                // The receiver outlives the sitting.
+                let _ = self
+                    .reporter
+                    .send(Report::Input(Input::Published(published.map_err(|it| it.to_string()))));
+            }
+        }
+    }
+
+    fn claim(&mut self, task: MessageId, job: JobIndex, record: Option<IdempotencyKey>) {
+        let Running { services, runtime } = self.running;
+        let (job, state) = (&services.plan.jobs[job], &services.state);
+        let writes = matches!(job.process.workspace, Workspace::Write);
+        // Everyone takes them in this order, and one of each kind at most, so nobody deadlocks.
+        let wanted = [
+            record.map(|key| state.lock("once", &key.to_string())),
+            job.lock.as_ref().map(|name| state.lock("named", name)),
+            writes.then(|| state.lock("workdir", &services.workdir(job).to_string_lossy())),
+        ];
+        let take_all = async move {
+            let mut locks = Vec::new();
+            for lock in wanted.iter().flatten() {
+                locks.push(lock.take().await?);
+            }
+            Ok(locks)
+        };
+        let reporter = self.reporter.clone();
+        let waiter = runtime.spawn(async move {
+            drop(reporter.send(Report::Locked { task, record, locks: take_all.await }))
+        });
+        self.claims.insert(task, Claim { waiter: waiter.abort_handle(), locks: Vec::new() });
+    }
+}

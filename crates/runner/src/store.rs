@@ -1,0 +1,204 @@
+//! The state folder, and reading runs from it.
+
+use std::{
+    env,
+    fs::{DirBuilder, File},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use sekisho_engine::Run;
+use sekisho_protocol::{Digest, FileRef, Message, MessageId, RunId, RunStatus};
+use sekisho_store::{Blobs, FolderBlobs, Journal, RunFilter, SqliteJournal};
+use serde::de::DeserializeOwned;
+
+use crate::{Error, RunSummary, error::Context, files::restore_file, lock::Lock};
+
+/// How many messages are in memory at once while a journal is read.
+const PAGE: u32 = 256;
+
+pub struct Store {
+    pub(crate) folder: StateFolder,
+    pub(crate) journal: Box<dyn Journal>,
+    pub(crate) blobs: Arc<dyn Blobs>,
+}
+
+/// Where things are in the state folder.
+#[derive(Clone)]
+pub(crate) struct StateFolder(pub(crate) PathBuf);
+
+impl StateFolder {
+    pub(crate) fn cells(&self) -> PathBuf {
+        self.0.join("cells")
+    }
+
+    pub(crate) fn logs(&self, run: RunId) -> PathBuf {
+        self.0.join("logs").join(run.to_string())
+    }
+
+    pub(crate) fn log(&self, attempt: MessageId) -> PathBuf {
+        self.logs(attempt.run).join(format!("{}.log", attempt.seq))
+    }
+
+    /// The name may be any text.
+    pub(crate) fn lock(&self, kind: &str, name: &str) -> Lock {
+        Lock(self.0.join("locks").join(format!("{kind}-{:.32}", Digest::of(name))))
+    }
+
+    pub(crate) fn owner_lock(&self, run: RunId) -> Lock {
+        self.lock("run", &run.to_string())
+    }
+
+    /// Runners share this lock, and `gc` takes it alone, so no blob goes while one may be needed.
+    pub(crate) fn blobs_lock(&self) -> Result<File, Error> {
+        let path = self.0.join("blobs.lock");
+        File::create(&path).on("create", &path)
+    }
+}
+
+impl Store {
+    /// `SEKISHO_STATE`, else `sekisho` under `XDG_STATE_HOME`.
+    pub fn usual_folder() -> Result<PathBuf, Error> {
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let state_home = || {
+            let xdg = variable("XDG_STATE_HOME").filter(|path| path.is_absolute());
+            xdg.or_else(|| Some(env::home_dir()?.join(".local/state")))
+        };
+        variable("SEKISHO_STATE").or_else(|| Some(state_home()?.join("sekisho"))).ok_or_else(|| {
+            Error::Invalid("there is no home folder to keep runs in: set SEKISHO_STATE".into())
+        })
+    }
+
+    pub fn open(folder: &Path) -> Result<Self, Error> {
+        for part in ["blobs", "cells", "locks", "logs"] {
+            // Prompts, results and logs are nobody else's business.
+            let created = DirBuilder::new().recursive(true).mode(0o700).create(folder.join(part));
+            created.on("create the state folder", folder)?;
+        }
+        let folder = folder.canonicalize().on("find the state folder", folder)?;
+        Ok(Self {
+            journal: Box::new(SqliteJournal::open(&folder.join("journal.db"))?),
+            blobs: Arc::new(FolderBlobs::new(folder.join("blobs"))),
+            folder: StateFolder(folder),
+        })
+    }
+
+    /// Newest first.
+    pub fn runs(&self, filter: RunFilter<'_>) -> Result<Vec<RunSummary>, Error> {
+        let read = |text: &String| {
+            let mut summary: RunSummary = parse("the list of runs", text)?;
+            if summary.status == RunStatus::Running && !self.has_live_owner(summary.run) {
+                // Its Runner may have ended in good order since the list was read.
+                summary = RunSummary::of(&self.load(summary.run)?);
+            }
+            Ok(summary)
+        };
+        self.journal.runs(filter)?.iter().map(read).collect()
+    }
+
+    /// `name` is an id, the start of one, or `last`.
+    pub fn find(&self, name: &str) -> Result<RunId, Error> {
+        let name = name.to_ascii_lowercase();
+        let filter = match &*name {
+            "last" => RunFilter { limit: Some(1), ..RunFilter::default() },
+            prefix => RunFilter { id_prefix: Some(prefix), limit: Some(2), ..RunFilter::default() },
+        };
+        let found = self.journal.runs(filter)?;
+        let problem = match &found[..] {
+            [only] if !name.is_empty() => {
+                return Ok(parse::<RunSummary>("the list of runs", only)?.run);
+            }
+            [] if name == "last" => {
+                "there are no runs yet: start one with `sekisho run WORKFLOW`".to_owned()
+            }
+            [] => format!("there is no run `{name}`: `sekisho runs` lists them"),
+            _ => format!("more than one run starts with `{name}`: give more of the id"),
+        };
+        Err(Error::Invalid(problem))
+    }
+
+    /// The run as it stands. One whose Runner has died is `Interrupted`.
+    pub fn load(&self, id: RunId) -> Result<Run, Error> {
+        let mut run = self.fold(id)?;
+        if run.status == RunStatus::Running && !self.has_live_owner(id) {
+            // An owner commits its last message before it lets go.
+            let seen = run.last;
+            self.catch_up(&mut run)?;
+            if run.last == seen {
+                run.status = RunStatus::Interrupted;
+            }
+        }
+        Ok(run)
+    }
+
+    pub(crate) fn fold(&self, id: RunId) -> Result<Run, Error> {
+        let first = self.journal.read(id, 0, 1)?.pop();
+        let first = first.map(|line| message(id, &line)).transpose()?;
+        let mut run = first.as_ref().and_then(Run::begin).ok_or_else(|| {
+            Error::Invalid(format!(
+                "run {id} is finished, and `sekisho gc` has removed its messages"
+            ))
+        })?;
+        self.catch_up(&mut run)?;
+        Ok(run)
+    }
+
+    pub(crate) fn catch_up(&self, run: &mut Run) -> Result<(), Error> {
+        for message in self.messages(run.id, run.last.seq) {
+            run.apply(&message?);
+        }
+        Ok(())
+    }
+
+    /// The messages that follow the sequence number `after`.
+    pub fn messages(&self, run: RunId, after: u64) -> impl Iterator<Item = Result<Message, Error>> {
+        self.lines(run, after).map(move |line| message(run, &line?))
+    }
+
+    /// Like [`Self::messages`], exactly as they are stored.
+    pub fn lines(&self, run: RunId, mut after: u64) -> impl Iterator<Item = Result<String, Error>> {
+        let mut page = Vec::new().into_iter();
+        std::iter::from_fn(move || {
+            if page.len() == 0 {
+                page = match self.journal.read(run, after, PAGE) {
+                    Ok(lines) => lines.into_iter(),
+                    Err(error) => return Some(Err(error.into())),
+                };
+                after += page.len() as u64;
+            }
+            page.next().map(Ok)
+        })
+    }
+
+    pub fn has_live_owner(&self, run: RunId) -> bool {
+        self.folder.owner_lock(run).is_held()
+    }
+
+    /// What an attempt printed. There is no file until it prints something.
+    pub fn log(&self, attempt: MessageId) -> PathBuf {
+        self.folder.log(attempt)
+    }
+
+    /// Makes a new file at `path`, and the folders above it.
+    pub fn save_file(&self, file: &FileRef, path: &Path) -> Result<(), Error> {
+        restore_file(file, path, &*self.blobs).map(drop)
+    }
+
+    pub fn copy_file(&self, file: &FileRef, to: &mut dyn std::io::Write) -> Result<(), Error> {
+        Ok(self.blobs.copy(file.sha256, to)?)
+    }
+}
+
+fn message(run: RunId, line: &str) -> Result<Message, Error> {
+    Message::from_line(line)
+        .map_err(|cause| Error::Unreadable { what: format!("a message of run {run}"), cause })
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(what: &str, text: &str) -> Result<T, Error> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    // We wrote it, so whatever depth it has must be readable.
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader).map_err(|cause| Error::Unreadable { what: what.to_owned(), cause })
+}
