@@ -1,0 +1,150 @@
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use sekisho_engine::{Phase, Run, TaskState, Wait};
+use sekisho_protocol::{Json, RunStatus, TaskName};
+use sekisho_runner::Store;
+use sekisho_store::RunFilter;
+use serde_json::json;
+
+use super::open_store;
+use crate::{
+    error::Result,
+    ui::{self, closing, question, text},
+};
+
+/// Unless a run is named.
+const PREVIEW_LINES: usize = 30;
+
+/// List what waits for a person: questions, escalated refusals and unknown outcomes
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Only this run, with the content in full
+    run: Option<String>,
+    /// Only this job or item
+    job: Option<TaskName>,
+    /// Copy the files that are shown to this folder
+    #[arg(long, value_name = "FOLDER")]
+    save: Option<PathBuf>,
+    /// Print a line of JSON for each
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result {
+        let store = open_store()?;
+        let runs = match &self.run {
+            Some(name) => vec![store.find(name)?],
+            None => {
+                use RunStatus::{Cancelled, Interrupted, Running, Waiting};
+                let oldest_first = store.runs(RunFilter::default())?.into_iter().rev();
+                oldest_first
+                    .filter(|run| matches!(run.status, Waiting | Running | Interrupted | Cancelled))
+                    .map(|run| run.run)
+                    .collect()
+            }
+        };
+        let mut is_empty = true;
+        for id in runs {
+            let run = store.load(id)?;
+            for task in run
+                .undecided()
+                .filter(|task| self.job.as_ref().is_none_or(|job| job.covers(&task.name)))
+            {
+                is_empty = false;
+                if self.json {
+                    ui::print_json([entry(&run, task)])?
+                } else {
+                    self.print(&store, &run, task)?
+                }
+                if let Some(folder) = &self.save {
+                    save(&store, task, &folder.join(format!("{}", task.since)))?;
+                }
+            }
+        }
+        if is_empty {
+            ui::say("nothing is waiting for a person");
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn print(&self, store: &Store, run: &Run, task: &TaskState) -> Result<()> {
+        let what = task
+            .refusal
+            .as_deref()
+            .map_or_else(|| task.question().unwrap_or_default().to_owned(), text::refusal);
+        ui::print(format_args!(
+            "run {} of {}, {} ({}): {what}",
+            run.id,
+            run.start.workflow,
+            task.name,
+            kind(task)
+        ))?;
+        let content = question::content(store, task)?;
+        let mut lines = content.lines();
+        for line in lines.by_ref().take(if self.run.is_some() { usize::MAX } else { PREVIEW_LINES })
+        {
+            ui::print(format_args!("  | {line}"))?;
+        }
+        if lines.next().is_some() {
+            ui::print(format_args!(
+                "  and more: sekisho inbox {} {}",
+                run.id,
+                text::shell_word(&task.name)
+            ))?;
+        }
+        let shown = task
+            .issued
+            .as_ref()
+            .map(|issued| format!(" --shown {:.12}", issued.task.content()))
+            .unwrap_or_default();
+        for command in closing::decisions(run, task) {
+            ui::print(format_args!("  {command}{shown}"))?;
+        }
+        Ok(ui::print("")?)
+    }
+}
+
+fn kind(task: &TaskState) -> &'static str {
+    match task.phase {
+        Phase::Waiting(Wait::Answer) => "question",
+        Phase::Waiting(Wait::Escalation) => "escalation",
+        _ => "unknown",
+    }
+}
+
+fn entry(run: &Run, task: &TaskState) -> Json {
+    let issued = task.issued.as_ref().map(|issued| &issued.task);
+    let with =
+        issued.iter().flat_map(|task| &task.with).map(|(name, value)| (name, value.to_json()));
+    json!({
+        "run": run.id,
+        "workflow": run.start.workflow,
+        "job": task.name,
+        "kind": kind(task),
+        "question": task.question(),
+        "answer_schema": issued.and_then(|task| task.answer_schema.as_ref()),
+        "refusal": task.refusal,
+        "with": with.collect::<Json>(),
+        "shown": issued.map(|task| task.content()),
+    })
+}
+
+fn save(store: &Store, task: &TaskState, folder: &Path) -> Result<()> {
+    let files = task
+        .issued
+        .iter()
+        .flat_map(|issued| issued.task.with.values())
+        .flat_map(|value| value.files());
+    for (number, file) in files.enumerate() {
+        let path = folder.join(number.to_string()).join(&file.name);
+        if !path.exists() {
+            store.save_file(file, &path)?;
+        }
+        ui::say(format_args!("saved {}", path.display()));
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! The commands, a file for each.
+
+mod cancel;
+mod check;
+mod decide;
+mod exec;
+mod gc;
+mod inbox;
+mod logs;
+mod messages;
+mod rerun;
+mod resume;
+mod run;
+mod runs;
+mod sends;
+mod show;
+mod sitting;
+
+use clap::{Parser, Subcommand};
+use sekisho_engine::Run;
+use sekisho_protocol::RunId;
+use sekisho_runner::Store;
+
+use crate::error::Result;
+
+/// Runs multi-agent workflows, and checks everything that crosses an agent's boundary.
+#[derive(Parser)]
+#[command(name = "sekisho", version, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(check::Args),
+
+    Run(run::Args),
+    Resume(resume::Args),
+    Rerun(rerun::Args),
+    Cancel(cancel::Args),
+
+    Inbox(inbox::Args),
+    Approve(decide::Approve),
+    Reject(decide::Reject),
+    Answer(decide::Answer),
+    Resolve(decide::Resolve),
+
+    Runs(runs::Args),
+    Show(show::Args),
+    Logs(logs::Args),
+    Messages(messages::Args),
+    Sends(sends::Args),
+
+    Exec(exec::Args),
+    Gc(gc::Args),
+}
+
+impl Cli {
+    pub(crate) fn run(self) -> Result {
+        match self.command {
+            Command::Check(args) => args.run(),
+            Command::Run(args) => args.run(),
+            Command::Resume(args) => args.run(),
+            Command::Rerun(args) => args.run(),
+            Command::Cancel(args) => args.run(),
+            Command::Inbox(args) => args.run(),
+            Command::Approve(args) => args.run(),
+            Command::Reject(args) => args.run(),
+            Command::Answer(args) => args.run(),
+            Command::Resolve(args) => args.run(),
+            Command::Runs(args) => args.run(),
+            Command::Show(args) => args.run(),
+            Command::Logs(args) => args.run(),
+            Command::Messages(args) => args.run(),
+            Command::Sends(args) => args.run(),
+            Command::Exec(args) => args.run(),
+            Command::Gc(args) => args.run(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+struct RunName {
+    /// A run's id, the start of one, or `last`
+    #[arg(value_name = "RUN")]
+    run: String,
+}
+
+impl RunName {
+    fn find(&self) -> Result<(Store, RunId)> {
+        let store = open_store()?;
+        let id = store.find(&self.run)?;
+        Ok((store, id))
+    }
+
+    fn load(&self) -> Result<(Store, Run)> {
+        let (store, id) = self.find()?;
+        let run = store.load(id)?;
+        Ok((store, run))
+    }
+}
+
+fn open_store() -> Result<Store> {
+    Ok(Store::open(&Store::usual_folder()?)?)
+}

@@ -1,0 +1,120 @@
+use std::process::ExitCode;
+
+use sekisho_engine::{JobState, Phase, Run, TaskState};
+use sekisho_protocol::{Evidence, Usage};
+use sekisho_runner::run_json;
+
+use super::RunName;
+use crate::{
+    error::Result,
+    ui::{self, closing::closing, progress, text},
+};
+
+const MAX_DETAIL_CHARACTERS: usize = 100;
+
+/// Show how a run stands, job by job
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    run: RunName,
+    /// Print it as JSON, with the results in full
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result {
+        let (_, run) = self.run.load()?;
+        if self.json {
+            ui::print_json([run_json(&run)])?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let started = text::time(run.started_at);
+        ui::print(format_args!(
+            "{}, started {started}, with the `{}` sandbox\n",
+            run.start.workflow, run.sandbox
+        ))?;
+        let tasks = run.jobs.values().flat_map(|job| job.tasks().map(move |task| (job, task)));
+        ui::print_table(
+            ["JOB", "STATUS", "TOOK", "OUTCOME"],
+            tasks.map(|(job, task)| row(&run, job, task)),
+        )?;
+        let claims: Vec<_> = run.tasks().flat_map(claims).collect();
+        if !claims.is_empty() {
+            ui::print("")?;
+            ui::print_table(["JOB", "INPUT", "CLAIM", "EVIDENCE"], claims)?;
+        }
+        ui::print(format_args!("\n{}", closing(&run)))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn row(run: &Run, job: &JobState, task: &TaskState) -> [String; 4] {
+    let status = if task.name.item.is_some() {
+        task.status(run.is_running())
+    } else {
+        job.status(run.is_running())
+    };
+    let outcome = match (&task.phase, &task.refusal) {
+        (Phase::Succeeded(accepted), _) => {
+            let names = accepted.files.iter().map(|file| &*file.name);
+            text::joined(
+                names.chain([&*text::one_line(
+                    &text::value(&accepted.result),
+                    MAX_DETAIL_CHARACTERS,
+                )]),
+                ", ",
+            )
+        }
+        (Phase::Gathered | Phase::FannedOut, _) => {
+            format!(
+                "{} of {}",
+                job.items.values().filter(|item| item.has_succeeded()).count(),
+                job.items.len()
+            )
+        }
+        (Phase::Skipped(because), _) => progress::why_skipped(because),
+        (_, Some(refusal)) => text::refusal(refusal),
+        (_, None) => task.question().unwrap_or_default().to_owned(),
+    };
+    let took = match task.reused_from {
+        Some(earlier) => format!("reused from {earlier}"),
+        None if task.ended_at.is_some() || (run.is_running() && task.phase == Phase::Running) => {
+            progress::figures(run, task)
+        }
+        None => String::new(),
+    };
+    [
+        task.name.to_string(),
+        status.to_string(),
+        took,
+        text::one_line(&outcome, MAX_DETAIL_CHARACTERS),
+    ]
+}
+
+/// What the usage report says of each input, beside what the Runner saw.
+fn claims(task: &TaskState) -> impl Iterator<Item = [String; 4]> {
+    task.verification.iter().flat_map(move |verification| {
+        verification.evidence.iter().map(move |Evidence { name, opened, percent_sent }| {
+            let entry = verification
+                .report
+                .iter()
+                .flat_map(|report| &report.inputs)
+                .find(|entry| entry.name == *name);
+            let claim = entry.map_or("none".to_owned(), |Usage { status, note, .. }| {
+                text::joined([&*status.to_string(), note.as_deref().unwrap_or_default()], ": ")
+            });
+            let sent = percent_sent
+                .map(|percent| format!("{percent}% reached a model"))
+                .unwrap_or_default();
+            let evidence =
+                text::joined([if *opened { "opened" } else { "not opened" }, &sent], ", ");
+            [
+                task.name.to_string(),
+                name.clone(),
+                text::one_line(&claim, MAX_DETAIL_CHARACTERS),
+                evidence,
+            ]
+        })
+    })
+}

@@ -1,0 +1,144 @@
+//! What the commands that make a run go have in common.
+
+use std::{
+    io::{self, IsTerminal},
+    num::NonZeroUsize,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use sekisho_engine::{Choice, Decision, Run, TaskState};
+use sekisho_protocol::RunStatus;
+use sekisho_runner::{Error, Options, Runner, Store, run_json};
+use sekisho_sandbox::Level;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::{
+    error::{Failure, Result, exit_code},
+    ui::{self, closing::closing, progress::Progress, question},
+};
+
+#[derive(clap::Args, Default)]
+#[group(skip)]
+pub(super) struct Sitting {
+    /// How many jobs may run at once [default: 8, or the largest `parallel`]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// How jobs are confined; `auto` never picks `none`
+    #[arg(long, env = "SEKISHO_SANDBOX", default_value = "auto", ignore_case = true)]
+    sandbox: SandboxChoice,
+    /// Print how the run ended as JSON
+    #[arg(long)]
+    pub(super) json: bool,
+    /// Print no progress
+    #[arg(long, short)]
+    quiet: bool,
+    /// Leave questions in the inbox, even on a terminal
+    #[arg(long)]
+    no_input: bool,
+    /// The job's streams are ours, so we keep quiet unless it fails.
+    #[arg(skip)]
+    pub(super) share_streams: bool,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum SandboxChoice {
+    #[default]
+    Auto,
+    Full,
+    Reduced,
+    None,
+}
+
+impl Sitting {
+    /// Does `work`, asks the questions that it leaves if someone is there, and reports the end.
+    pub(super) fn hold(
+        &self,
+        store: &mut Store,
+        work: impl FnOnce(&mut Runner) -> std::result::Result<Run, Error>,
+    ) -> Result {
+        let cancel = cancel_on_signal()?;
+        let mut run = self.with_runner(store, &cancel, work)?;
+        let may_ask =
+            !self.no_input && !self.json && io::stdin().is_terminal() && io::stderr().is_terminal();
+        while may_ask && run.status == RunStatus::Waiting {
+            // With the flag already set, Ctrl-C ends this process and leaves the run waiting.
+            cancel.store(true, Ordering::Relaxed);
+            let Some(decision) = first_answer(store, &run)? else { break };
+            cancel.store(false, Ordering::Relaxed);
+            match self.with_runner(store, &cancel, |runner| runner.decide(run.clone(), decision)) {
+                Err(Error::Unfit { why, .. }) => ui::say(why),
+                next => run = next?,
+            }
+            run = store.load(run.id)?;
+        }
+
+        let is_routine =
+            self.share_streams && run.status == RunStatus::Succeeded && run.out.is_none();
+        if !is_routine {
+            ui::say(closing(&run));
+        }
+        let printed = match &run.out {
+            _ if self.json => ui::print_json([run_json(&run)]),
+            Some(out) if !self.share_streams && !io::stdout().is_terminal() => ui::print(out),
+            _ => Ok(()),
+        };
+        // A closed pipe must not turn a failed run into exit 0.
+        match printed.map_err(Failure::from) {
+            Ok(()) | Err(Failure::ClosedPipe) => Ok(exit_code(run.status)),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    pub(super) fn with_runner<T>(
+        &self,
+        store: &mut Store,
+        cancel: &Arc<AtomicBool>,
+        work: impl FnOnce(&mut Runner) -> T,
+    ) -> T {
+        let sandbox = match self.sandbox {
+            SandboxChoice::Auto => None,
+            SandboxChoice::Full => Some(Level::Full),
+            SandboxChoice::Reduced => Some(Level::Reduced),
+            SandboxChoice::None => Some(Level::None),
+        };
+        let (slots, share_streams) = (self.jobs.map(NonZeroUsize::get), self.share_streams);
+        let options = Options { sandbox, slots, share_streams, cancel: cancel.clone() };
+        work(&mut Runner {
+            store,
+            options,
+            observer: &mut Progress::new(self.quiet || share_streams),
+        })
+    }
+}
+
+/// The first signal sets the flag, and one that finds it set ends the process.
+fn cancel_on_signal() -> io::Result<Arc<AtomicBool>> {
+    let cancel = Arc::<AtomicBool>::default();
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 130, cancel.clone())?;
+        signal_hook::flag::register(signal, cancel.clone())?;
+    }
+    Ok(cancel)
+}
+
+fn first_answer(store: &Store, run: &Run) -> Result<Option<Decision>> {
+    for task in run.tasks() {
+        if let Some(choice) = question::ask(store, task)? {
+            return Ok(Some(decision(task, choice)));
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn decision(task: &TaskState, choice: Choice) -> Decision {
+    let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    Decision {
+        task: task.name.clone(),
+        on: task.since,
+        by: user.unwrap_or_else(|| "a person".to_owned()),
+        choice,
+    }
+}

@@ -1,0 +1,152 @@
+//! How a run stands, why, and the command to type next.
+
+use sekisho_engine::{Phase, Run, TaskState, Wait};
+use sekisho_protocol::{Origin, Refusal, RunStatus, code};
+
+use super::text::{self, shell_word};
+
+const MAX_LISTED: usize = 10;
+
+pub(crate) fn closing(run: &Run) -> String {
+    let id = run.id;
+    let partial =
+        run.jobs.values().filter(|job| job.whole.phase == Phase::Gathered).filter_map(|job| {
+            let (succeeded, total) =
+                (job.items.values().filter(|item| item.has_succeeded()).count(), job.items.len());
+            (succeeded < total).then(|| format!("{}: {succeeded} of {total}", job.outline.name))
+        });
+    let tolerated =
+        run.jobs.values().filter(|job| job.whole.phase == Phase::Refused { tolerated: true });
+    let mut notes = vec![text::elapsed(run.started_at, run.updated_at), text::spend(run.spend)];
+    notes.extend(partial.chain(tolerated.map(|job| format!("without {}", job.outline.name))));
+    let mut lines = vec![format!(
+        "run {id} {} ({})",
+        run.status,
+        text::joined(notes.iter().map(|it| &**it), "; ")
+    )];
+
+    lines.extend(run.fault.iter().map(|error| format!("  {error}")));
+    lines.extend(
+        run.stopped_by
+            .iter()
+            .map(|task| format!("  the `stop_if` of {task} held, so nothing is published")),
+    );
+    let waiting = run.tasks().filter(|task| matches!(task.phase, Phase::Waiting(_)));
+    let stops = waiting.chain(run.failures()).map(|task| stop(run, task));
+    lines.extend(at_most(stops, &format!("sekisho show {id}")));
+    match run.status {
+        RunStatus::Cancelled | RunStatus::Interrupted => {
+            lines.push(next(&[format!("sekisho resume {id}")]))
+        }
+        _ if run.fault.is_some() => lines.push(next(&[format!("sekisho resume {id}")])),
+        RunStatus::Running => lines.push(next(&[format!("sekisho logs {id} -f")])),
+        _ => {}
+    }
+    if let Some(out) = &run.out {
+        lines.push(format!("published in {out}"));
+        let files = run.tasks().flat_map(TaskState::published_files).map(|(path, _)| path);
+        let published = files.filter(|path| std::path::Path::new(out).join(path).exists());
+        lines.extend(at_most(published.map(|path| format!("  {path}")), "manifest.json"));
+    }
+    lines.join("\n")
+}
+
+fn at_most(mut lines: impl Iterator<Item = String>, rest_is_in: &str) -> Vec<String> {
+    let mut listed: Vec<_> = lines.by_ref().take(MAX_LISTED).collect();
+    listed.extend(lines.next().map(|_| format!("  and more: see {rest_is_in}")));
+    listed
+}
+
+fn next(commands: &[String]) -> String {
+    let lines: Vec<_> = commands
+        .iter()
+        .zip(std::iter::once("next:").chain(std::iter::repeat("  or:")))
+        .map(|(command, lead)| format!("    {lead} {command}"))
+        .collect();
+    lines.join("\n")
+}
+
+/// One task that keeps the run from going on.
+fn stop(run: &Run, task: &TaskState) -> String {
+    let status = task.status(false);
+    let what = match (task.question(), &task.refusal) {
+        (_, Some(refusal)) => text::refusal(refusal),
+        (question, None) => question.unwrap_or_default().to_owned(),
+    };
+    let until = match task.phase {
+        Phase::Waiting(Wait::Parked(Some(until))) => format!(" until {}", text::time(until)),
+        _ => String::new(),
+    };
+    format!(
+        "  {} {status}{until}: {}\n{}",
+        task.name,
+        text::one_line(&what, 1000),
+        next(&commands(run, task))
+    )
+}
+
+fn commands(run: &Run, task: &TaskState) -> Vec<String> {
+    let id = run.id;
+    match (&task.phase, &task.refusal) {
+        (Phase::Waiting(Wait::Parked(_)), _) => vec![format!("sekisho resume {id}")],
+        (Phase::Waiting(Wait::Answer), _) => {
+            [vec![format!("sekisho inbox {id} {}", shell_word(&task.name))], decisions(run, task)]
+                .concat()
+        }
+        (Phase::Refused { .. }, Some(refusal)) => remedies(run, task, refusal),
+        _ => decisions(run, task),
+    }
+}
+
+/// The commands with which a person can decide a task that waits.
+pub(crate) fn decisions(run: &Run, task: &TaskState) -> Vec<String> {
+    let wants_json = task.issued.as_ref().is_some_and(|issued| issued.task.answer_schema.is_some());
+    let choices: &[_] = match task.phase {
+        Phase::Waiting(Wait::Answer) if wants_json => &[("answer", " JSON"), ("reject", "")],
+        Phase::Waiting(Wait::Answer) => &[("approve", ""), ("reject", "")],
+        Phase::Waiting(Wait::Escalation) => {
+            &[("resolve", " --retry"), ("answer", " JSON"), ("reject", "")]
+        }
+        _ => &[("resolve", " --done"), ("resolve", " --retry"), ("resolve", " --fail")],
+    };
+    choices
+        .iter()
+        .map(|(verb, rest)| format!("sekisho {verb} {} {}{rest}", run.id, shell_word(&task.name)))
+        .collect()
+}
+
+fn remedies(run: &Run, task: &TaskState, refusal: &Refusal) -> Vec<String> {
+    let (id, job) = (run.id, shell_word(&task.name.job));
+    let (logs, resume) = (format!("sekisho logs {id} {job}"), format!("sekisho resume {id}"));
+    let rerun = format!("sekisho rerun {id} --from {job}");
+    let is_settled =
+        [code::EXPRESSION_FAILED, code::TOO_MANY_ITEMS, code::BAD_ITEM_KEY, code::NOT_DONE];
+    match refusal.origin {
+        _ if run.start.exec => vec![format!(
+            "sekisho {} {id}",
+            if refusal.origin == Origin::Budget { "sends" } else { "show" }
+        )],
+        Origin::Runner | Origin::Deadline if refusal.context["rerun"].is_string() => {
+            refusal.context["rerun"].as_str().map(str::to_owned).into_iter().collect()
+        }
+        Origin::Budget
+            if refusal.code == sekisho_gate::code::SPEND_LIMIT
+                || code::TOO_FEW_SUCCEEDED.name == refusal.code =>
+        {
+            vec![
+                format!("sekisho sends {id}"),
+                format!("{resume} --max-cost DOLLARS"),
+                format!("{rerun}  # after changing `budget`"),
+            ]
+        }
+        Origin::Budget => vec![
+            format!("sekisho sends {id}"),
+            format!("{rerun}  # after changing `budget` or the job"),
+        ],
+        Origin::Person => vec![rerun],
+        _ if is_settled.iter().any(|code| code.is(refusal)) => {
+            vec![format!("{rerun}  # after mending the workflow")]
+        }
+        _ => vec![logs, resume, format!("{rerun}  # after changing the workflow")],
+    }
+}

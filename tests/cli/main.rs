@@ -1,0 +1,4 @@
+//! Tests through the real binary and the real sandbox. Only the hosted model is scripted.
+#![allow(unreachable_pub)]
+
+mod support;
