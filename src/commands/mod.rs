@@ -2,6 +2,7 @@
 
 mod cancel;
 mod check;
+mod count;
 mod decide;
 mod exec;
 mod gc;
@@ -53,6 +54,7 @@ enum Command {
     Sends(sends::Args),
 
     Exec(exec::Args),
+    Count(count::Args),
     Gc(gc::Args),
 }
 
@@ -75,6 +77,7 @@ impl Cli {
             Command::Messages(args) => args.run(),
             Command::Sends(args) => args.run(),
             Command::Exec(args) => args.run(),
+            Command::Count(args) => args.run(),
             Command::Gc(args) => args.run(),
         }
     }
