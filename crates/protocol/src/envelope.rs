@@ -48,6 +48,13 @@ pub enum MessageType {
     Event,
 }
 
+impl SchemaName {
+    /// Of one of Sekisho's own messages.
+    pub fn own(name: &str) -> Self {
+        Self { name: format!("{OWN_SCHEMA}{name}"), version: OWN_SCHEMA_VERSION }
+    }
+}
+
 impl Message {
     /// One line of JSON.
     pub fn to_line(&self) -> String {
@@ -64,10 +71,7 @@ impl Message {
 
 impl From<&Message> for Envelope {
     fn from(message: &Message) -> Self {
-        let own = |name: &str| SchemaName {
-            name: format!("{OWN_SCHEMA}{name}"),
-            version: OWN_SCHEMA_VERSION,
-        };
+        let own = SchemaName::own;
         let (mut files, mut deadline) = (Vec::new(), None);
         let (message_type, schema, payload) = match &message.body {
             Body::Task(task) => {

@@ -77,7 +77,8 @@ pub(crate) fn utf8(path: &Path) -> Result<String, Error> {
     })
 }
 
-struct Folder<'a>(&'a Path);
+/// A workflow's folder on disk.
+pub struct Folder<'a>(pub &'a Path);
 
 impl Sources for Folder<'_> {
     fn read(&self, relative: &str) -> io::Result<Vec<u8>> {

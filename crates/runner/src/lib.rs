@@ -24,7 +24,7 @@ mod sitting;
 mod store;
 mod workspace;
 
-pub use definitions::Workflow;
+pub use definitions::{Folder, Workflow};
 pub use error::Error;
 pub use gc::Collected;
 pub use report::{RunSummary, run_json};

@@ -16,7 +16,7 @@ pub struct Breakage {
 }
 
 /// The errors and warnings that appear once each job whose `result` is `old` gives `new` instead,
-/// while what the other jobs expect stays as it is. None if the workflow's file cannot be read.
+/// while what the other jobs expect stays as it is. None if no job gives `old`.
 pub fn breakages(
     entry: &str,
     sources: &dyn Sources,
@@ -24,10 +24,10 @@ pub fn breakages(
     new: &Schema,
 ) -> Option<Vec<Breakage>> {
     let options = Options::default();
-    let mut job_starts = None;
+    let (mut job_starts, mut is_used) = (Vec::new(), false);
     let after = load_edited(entry, sources, &options, |plan, drafts| {
         let starts = drafts.iter().map(|draft| (draft.name.span.start, draft.name.value.clone()));
-        job_starts = Some(starts.collect::<Vec<_>>());
+        job_starts = starts.collect();
         for reply in plan.jobs.iter_mut().map(|job| &mut job.reply) {
             let is_old = |own: &mut Schema| match old.name() {
                 Some(name) => own.name() == Some(name),
@@ -36,10 +36,13 @@ pub fn breakages(
             if let Some(own) = reply.schema.take_if(is_old) {
                 reply.checks.splice(..own.checks().len(), new.checks().iter().cloned());
                 reply.schema = Some(new.clone());
+                is_used = true;
             }
         }
     });
-    let job_starts = job_starts?;
+    if !is_used {
+        return None;
+    }
     let before: HashSet<_> = load(entry, sources, &options).diagnostics.iter().map(place).collect();
 
     let is_new = |diagnostic: &Diagnostic| {

@@ -1,6 +1,6 @@
 //! The lock file, which pins each version to its content.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use sekisho_protocol::{Digest, Json};
 
@@ -15,6 +15,12 @@ pub enum Pin {
     Unpinned,
     Pinned,
     Changed,
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
 }
 
 pub(super) fn parse(text: &str) -> Result<Pins, RegistryProblem> {
@@ -63,8 +69,9 @@ impl Registry {
         self.documents.get(id)?.json.as_ref().map(digest)
     }
 
-    pub(super) fn broken_pins(&self) -> impl Iterator<Item = RegistryProblem> {
-        self.pins.keys().filter(|id| self.pin(id) == Pin::Changed).filter_map(|id| {
+    /// The pinned versions that have changed or gone, less those that are `accepted`.
+    pub fn broken_pins(&self, accepted: &[SchemaId]) -> impl Iterator<Item = RegistryProblem> {
+        self.pins.keys().filter(|id| !accepted.contains(id) && self.pin(id) == Pin::Changed).filter_map(|id| {
             let accept = format!("or accept that with `sekisho schema lock --update {id}`");
             let (file, message) = match self.documents.get(id) {
                 Some(document) if document.json.is_none() => return None,

@@ -128,7 +128,7 @@ impl Registry {
             Some((id.clone(), schema.ok()?))
         });
         registry.schemas = Arc::new(schemas.collect());
-        problems.extend(registry.broken_pins());
+        problems.extend(registry.broken_pins(&[]));
         (registry, problems)
     }
 
@@ -195,11 +195,9 @@ pub fn parse_schema_file(path: &str, text: &str) -> Result<Json, RegistryProblem
             format!("a schema may have at most {} MiB", MAX_SCHEMA_BYTES >> 20),
         ));
     }
-    let parsed = if path.to_ascii_lowercase().ends_with(".json") {
-        parse_json(text)
-    } else {
-        parse_yaml(text)
-    };
+    let is_yaml =
+        [".yaml", ".yml"].iter().any(|ending| path.to_ascii_lowercase().ends_with(ending));
+    let parsed = if is_yaml { parse_yaml(text) } else { parse_json(text) };
     parsed.map_err(|error| RegistryProblem::in_syntax(path, error))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use sekisho_protocol::Json;
+use sekisho_protocol::{Json, Value};
 use serde::Deserialize;
 
 use super::{
@@ -26,6 +26,19 @@ pub struct Check {
 }
 
 impl Check {
+    /// None if the check holds. One that cannot be evaluated has failed.
+    pub fn failure(&self, roots: &[(&str, Value)]) -> Option<String> {
+        let source = self.that.source();
+        Some(match (self.that.holds(roots), &self.message) {
+            (Ok(true), _) => return None,
+            (Ok(false), Some(message)) => format!("the result fails a check: {message}"),
+            (Ok(false), None) => format!("the result fails the check `{source}`"),
+            (Err(error), _) => {
+                format!("the check `{source}` cannot be made on the result: {error}")
+            }
+        })
+    }
+
     pub fn reads_result(&self) -> bool {
         self.that.paths().iter().any(|path| path.segments[0] == "result")
     }

@@ -181,14 +181,7 @@ impl Attempt<'_> {
             let scope = [&self.launch.scope[..], &[("result", result.clone())]].concat();
             for check in &self.job.reply.checks {
                 let source = check.that.source();
-                let message = match (check.that.holds(&scope), &check.message) {
-                    (Ok(true), _) => continue,
-                    (Ok(false), Some(message)) => format!("the result fails a check: {message}"),
-                    (Ok(false), None) => format!("the result fails the check `{source}`"),
-                    (Err(error), _) => {
-                        format!("the check `{source}` cannot be made on the result: {error}")
-                    }
-                };
+                let Some(message) = check.failure(&scope) else { continue };
                 flaws.push(Flaw {
                     may_be_repaired: check.repair,
                     ..Flaw::new(code::CHECK_FAILED, source, message)
