@@ -65,7 +65,7 @@ const KEYS: [(&str, For, Sharing); 44] = [
     ("send_back", For::All, Sharing::Never),
     ("stop_if", For::All, Sharing::Never),
     ("remember", For::All, Sharing::Never),
-    ("once", For::All, Sharing::Never),
+    ("once", For::Processes, Sharing::Never),
     ("lock", For::Processes, Sharing::Whole),
     ("irreversible", For::Processes, Sharing::Never),
     ("budget", For::Processes, Sharing::ByKey),

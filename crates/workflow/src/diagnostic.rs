@@ -47,7 +47,7 @@ pub enum Code {
     MisplacedKey,
     InvalidValue,
     InvalidName,
-    UnnamedWorkflow,
+
     NameCollision,
     ReservedVariable,
     Interpolation,
@@ -80,10 +80,7 @@ pub enum Code {
 impl Code {
     pub fn severity(self) -> Severity {
         match self {
-            Self::UnnamedWorkflow
-            | Self::NeverRuns
-            | Self::IneffectiveAfter
-            | Self::UnprovenHandOff => Severity::Warning,
+            Self::NeverRuns | Self::IneffectiveAfter | Self::UnprovenHandOff => Severity::Warning,
             Self::NeedlessStrictness => Severity::Note,
             _ => Severity::Error,
         }

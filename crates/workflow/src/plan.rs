@@ -10,7 +10,7 @@ use std::{
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use sekisho_agent_cli::Definition;
-use sekisho_contract::{Check, Expr, Schema, Template};
+use sekisho_contract::{Check, Expr, Grade, Level, Schema, Template};
 use sekisho_protocol::{Budget, Json, ModelName, Provider, Tools};
 use serde::Deserialize;
 
@@ -79,6 +79,17 @@ pub struct Job {
     pub once: Option<Expr>,
     pub lock: Option<String>,
     pub irreversible: bool,
+}
+
+impl Job {
+    /// The level of its result, and what keeps it from the next.
+    pub fn grade(&self) -> Grade {
+        match (&self.kind, &self.reply.schema) {
+            // An approval has a fixed form, and a person has checked it.
+            (Kind::Ask(_), None) => Grade { level: Level::Checked, shortfall: None },
+            (_, schema) => Grade::of(schema.as_ref(), &self.reply.checks),
+        }
+    }
 }
 
 #[derive(Debug)]

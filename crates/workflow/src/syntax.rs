@@ -49,7 +49,7 @@ pub(crate) struct Workflow {
     /// Where an editor finds this schema.
     #[serde(rename = "$schema")]
     _editor_schema: Field<String>,
-    /// Runs of the same name share `state` and `once` keys. By default, the file's name.
+    /// `state` and `once` keys are kept under it, so they need it. By default, the file's name.
     pub(crate) name: Field<String>,
     /// What the workflow is for.
     pub(crate) description: Field<String>,
@@ -129,7 +129,7 @@ pub(crate) struct Job {
     #[serde(rename = "if")]
     pub(crate) condition: Field<String>,
 
-    /// An expression that gives a list: the job runs once for each `item`.
+    /// An expression that gives a list, or a folder of files: the job runs once for each `item`.
     pub(crate) each: Field<String>,
     /// How many items may run at once.
     pub(crate) parallel: Field<usize>,
@@ -151,7 +151,7 @@ pub(crate) struct Job {
     /// How long an accepted result stays good.
     pub(crate) ttl: Field<Time>,
 
-    /// How often an attempt is repeated after a passing fault (2 for agents, otherwise 0).
+    /// How often an attempt is repeated after a passing fault (0).
     pub(crate) retries: Field<u32>,
     /// For each attempt (1h for agents, otherwise 30m).
     pub(crate) timeout: Field<Time>,

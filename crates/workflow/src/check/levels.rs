@@ -13,14 +13,6 @@ use crate::{
     draft::Role,
 };
 
-pub(super) fn grade(job: &Job) -> Grade {
-    match (&job.kind, &job.reply.schema) {
-        // An approval has a fixed form, and a person has checked it.
-        (Kind::Ask(_), None) => Grade { level: Level::Checked, shortfall: None },
-        (_, schema) => Grade::of(schema.as_ref(), &job.reply.checks),
-    }
-}
-
 pub(super) fn check(
     jobs: &[Job],
     readings: &[Vec<Reading>],
@@ -110,7 +102,7 @@ impl Levels<'_> {
         };
 
         let span = || reading.site.span_of(&reading.read.range, self.written.files);
-        let Grade { level, shortfall } = grade(made_by);
+        let Grade { level, shortfall } = made_by.grade();
         if let Some(shortfall) = shortfall.filter(|_| level < wanted) {
             let message = format!(
                 "{why} the level `{wanted}`, but that of `{}` is `{level}`: {shortfall}",
@@ -147,7 +139,7 @@ impl Levels<'_> {
         for (index, job) in self.jobs.iter().enumerate() {
             let is_needless = self.readers[index] == Readers::OnlyModels
                 && matches!(job.kind, Kind::Agent(_))
-                && grade(job).level == Level::Strict;
+                && job.grade().level == Level::Strict;
             if let Some(span) =
                 self.written.drafts[index].written.result.span().filter(|_| is_needless)
             {

@@ -7,7 +7,6 @@ use sekisho_contract::{Expr, Level};
 use super::{
     Written,
     files::PATCH,
-    levels::grade,
     origins::{Origin, Part, Reading, Source, Step, is_handed_over, reads, steps},
 };
 use crate::{
@@ -192,8 +191,8 @@ impl<'a> Review<'a, '_> {
         let job = &self.jobs[ask];
         // Where some items may be rejected, success does not say which were approved.
         let approves_all = job.each.as_ref().is_none_or(|each| each.min_success.is_none());
-        // With `once`, the approval may be of what an earlier run showed.
-        if !matches!(job.kind, Kind::Ask(_)) || !approves_all || job.once.is_some() {
+
+        if !matches!(job.kind, Kind::Ask(_)) || !approves_all {
             return;
         }
         for reading in readings
@@ -251,7 +250,7 @@ impl<'a> Review<'a, '_> {
                     // A result below a stated level has been reported as that.
                     (_, Some(level)) => is_result || level == Level::None,
                     (Some(maker), None) => {
-                        is_result && grade(&self.jobs[maker]).level == Level::Checked
+                        is_result && self.jobs[maker].grade().level == Level::Checked
                     }
                     (None, None) => false,
                 };
@@ -305,7 +304,7 @@ impl Unseen<'_> {
                 "state may change during a run, so let a job copy it to its result, and {fix}"
             );
         }
-        let grade = self.result_of.map(grade);
+        let grade = self.result_of.map(Job::grade);
         if let Some(shortfall) = grade.as_ref().and_then(|grade| grade.shortfall.as_ref()) {
             fix +=
                 &format!("; or bring it to the level `checked` ({shortfall}: {})", shortfall.fix);

@@ -40,6 +40,15 @@ pub(super) fn check(
     scopes.collect()
 }
 
+/// `each` takes a map of files as the list of them. None unless the shape can be such a map.
+fn folder_item(shape: &Shape) -> Option<Shape> {
+    let Shape::Object(object) = shape else { return None };
+    let mut values =
+        object.fields.values().map(|field| &field.shape).chain(&object.rest).peekable();
+    let has_values = values.peek().is_some();
+    (has_values && values.all(|value| *value == Shape::File)).then_some(Shape::File)
+}
+
 struct Typing<'a> {
     plan: &'a Plan,
     written: &'a Written<'a>,
@@ -112,7 +121,12 @@ impl Typing<'_> {
             return Shape::Any;
         }
         paths.iter().for_each(|path| self.check_path(site, path));
-        let (shape, found) = site.expr.infer(roots);
+        let (mut shape, found) = site.expr.infer(roots);
+        if matches!(site.role, Role::Each)
+            && let Some(item) = folder_item(&shape)
+        {
+            shape = Shape::list(item);
+        }
         found.iter().for_each(|problem| self.report(site, problem));
 
         let (wanted, fix) = match &site.role {
@@ -121,7 +135,7 @@ impl Typing<'_> {
             }
             Role::Each => (
                 Shape::list(Shape::Any),
-                "name a list, such as a `files` input, a job's `results` or a field of a result",
+                "name a list, such as a `files` or `dir` input, a job's `results` or a field of a result",
             ),
             Role::ItemKey if !shape.may_be(&Shape::Number) => {
                 (Shape::String, "pick a field that tells the items apart, such as `item.name`")

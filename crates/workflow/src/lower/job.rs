@@ -13,7 +13,6 @@ use crate::{
     yaml::{At, Either},
 };
 
-const AGENT_RETRIES: u32 = 2;
 const MAX_ITEMS: usize = 10_000;
 
 impl<'a> Lowering<'a, '_, '_> {
@@ -42,9 +41,6 @@ impl<'a> Lowering<'a, '_, '_> {
         let kind = kind.unwrap_or(Kind::Run(Command::Argv(Vec::new())));
         let (reply, reply_is_known) = self.reply(written, &kind);
 
-        let irreversible = written.irreversible.cloned().unwrap_or(false);
-        let usual_retries =
-            if matches!(kind, Kind::Agent(_)) && !irreversible { AGENT_RETRIES } else { 0 };
         let remember = written.remember.entries().filter_map(|(key, value)| {
             Some((key.value.clone(), self.expression(value, Role::Remember(&key.value))?))
         });
@@ -56,7 +52,7 @@ impl<'a> Lowering<'a, '_, '_> {
             is_fallback: false,
             process: self.process(written, &kind),
             budget: written.budget.cloned().unwrap_or_default(),
-            retries: written.retries.cloned().unwrap_or(usual_retries),
+            retries: written.retries.cloned().unwrap_or(0),
             ttl: written.ttl.get().map(|time| time.0),
             on_refusal: self.on_refusal(&name.value, written),
             send_back: self.send_back(written, &kind),
@@ -68,7 +64,7 @@ impl<'a> Lowering<'a, '_, '_> {
             condition,
             each,
             reply,
-            irreversible,
+            irreversible: written.irreversible.cloned().unwrap_or(false),
         };
         let (sites, links) = (mem::take(&mut self.sites), mem::take(&mut self.links));
         let reply_is_unknown = kind_is_unknown || !reply_is_known;

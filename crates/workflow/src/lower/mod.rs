@@ -27,7 +27,8 @@ use crate::{
 };
 
 const MAX_NAME_BYTES: usize = 128;
-const USUAL_STEM: &str = "workflow";
+/// How `${{` is written where it is meant as text, in a template or anywhere else.
+const ESCAPED_OPENING: &str = "${{ '${{' }}";
 
 /// `blank` stands in for a job that could not be read at all.
 pub(crate) fn lower<'a>(
@@ -79,18 +80,18 @@ pub(crate) fn lower<'a>(
         notify: lowering.command(&workflow.notify, "notify"),
         jobs,
     };
-    if workflow.name.is_absent() && file_stem == USUAL_STEM {
-        warn_of_shared_records(workflow, lowering.problems);
+    if workflow.name.is_absent() {
+        require_name(workflow, lowering.problems);
     }
     (plan, drafts)
 }
 
-/// Every folder's `workflow.yaml` has the same name by default, and records are kept by name.
-fn warn_of_shared_records(workflow: &syntax::Workflow, problems: &mut Problems) {
+/// A file's name is neither unique nor lasting enough to decide what has already been done.
+fn require_name(workflow: &syntax::Workflow, problems: &mut Problems) {
     let once = workflow.jobs.entries().find_map(|(_, job)| job.get()?.once.span());
     if let Some(span) = workflow.state.span().or(once) {
-        let message = "this is shared with every other `workflow.yaml` that has no `name`";
-        problems.add(Code::UnnamedWorkflow, span, message, "give the workflow a `name` of its own");
+        let message = "`state` and `once` are kept under the workflow's `name`, and it has none";
+        problems.add(Code::MissingKey, span, message, "add a `name` that no other workflow has");
     }
 }
 
@@ -158,7 +159,7 @@ impl<'a> Lowering<'a, '_, '_> {
 
     /// Text that is used as it stands, so that `${{` in it can only be a mistake.
     fn literal(&mut self, text: &At<String>, key: &str) -> String {
-        if text.value.contains("${{") {
+        if text.value.split(ESCAPED_OPENING).any(|part| part.contains("${{")) {
             let fix = match key {
                 "run" => {
                     "pass the value under `with`, and read it as \"$INPUT_NAME\", so that the shell never takes it for code"
@@ -171,7 +172,7 @@ impl<'a> Lowering<'a, '_, '_> {
             );
             self.problems.add(Code::Interpolation, span, message, fix);
         }
-        text.value.clone()
+        text.value.replace(ESCAPED_OPENING, "${{")
     }
 
     fn literals(&mut self, list: &Field<List<String>>, key: &str) -> Vec<String> {

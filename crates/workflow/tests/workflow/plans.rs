@@ -62,7 +62,6 @@ fn what_is_not_written_has_its_default() {
 jobs:
   script: { run: 'true', each: '[1]' }
   model: { prompt: Hello., model: openai/m, send_back: { to: script, if: 'true' }, needs: script }
-  final: { prompt: Send it., model: openai/m, irreversible: true }
 ",
     );
     let (script, model) = (job(&plan, "script"), job(&plan, "model"));
@@ -74,7 +73,7 @@ jobs:
     );
     assert_eq!(model.process.timeout, Duration::from_hours(1));
     assert_eq!(model.process.idle_timeout, Some(Duration::from_mins(10)));
-    assert_eq!([script.retries, model.retries, job(&plan, "final").retries], [0, 2, 0]);
+    assert_eq!([script.retries, model.retries], [0, 0]);
     assert_eq!([script.reply.owes_report, model.reply.owes_report], [false, true]);
     assert_eq!(agent(&plan, "model").repairs, 2);
     assert_eq!(script.each.as_ref().unwrap().max_items, 10_000);
@@ -274,6 +273,15 @@ jobs:
     assert_eq!(defaults, [json!("1.10"), json!("no"), json!(3)]);
     assert!(matches!(&plan.jobs[1].kind, Kind::Run(Command::Shell(command)) if command == "true"));
     assert!(plan.jobs[1].irreversible);
+}
+
+#[test]
+fn a_command_can_hold_the_opening_of_an_expression_as_text() {
+    let plan = plan(r#"jobs: { a: { run: "grep '${{ '${{' }} github.ref }}'" } }"#);
+
+    assert!(
+        matches!(&plan.jobs[0].kind, Kind::Run(Command::Shell(text)) if text == "grep '${{ github.ref }}'")
+    );
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn the_question_must_have_been_approved() {
 
     assert!(allows(&format!("{shows}, if: inputs.ask"), &format!("{publishes}, needs: [ask]")));
     assert!(!allows(&format!("{shows}, if: inputs.ask"), &format!("{publishes}, after: [ask]")));
-    assert!(!allows(&format!("{shows}, once: run.date"), &format!("{publishes}, needs: [ask]")));
+
     assert!(!allows(shows, publishes));
 
     let through = |link| {
@@ -136,6 +136,9 @@ fn items_pass_where_every_one_was_approved() {
         assert!(!allows(&format!("ask: Well?, each: {list}, with: {{ key: item.key }}"), &publish));
     }
     assert!(!allows("ask: Well?", "each: jobs.posts.results"));
+    let each_file = |shown| format!("ask: Well?, each: jobs.draft.files, with: {{ x: {shown} }}");
+    assert!(allows(&each_file("item"), "needs: [ask], with: { x: jobs.draft.files }"));
+    assert!(!allows(&each_file("item.name"), "needs: [ask], with: { x: jobs.draft.files }"));
 }
 
 #[test]
