@@ -1,4 +1,5 @@
 apis: [anthropic]
+subscription: claude
 command:
   - claude
   - --print
@@ -29,6 +30,10 @@ files:
       additionalDirectories: ["${{ staging }}"]
     # The check goes straight to Anthropic. The job's `network` decides what may be fetched.
     skipWebFetchPreflight: true
+variants:
+  # It words its requests differently under a login, so it must believe that it has one.
+  - when: { login: true }
+    env: { ANTHROPIC_API_KEY: "", CLAUDE_CODE_OAUTH_TOKEN: "${{ api_key }}" }
 output:
   - when: { type: system, subtype: init }
     session: ${{ session_id }}

@@ -1,4 +1,5 @@
 apis: [openai]
+subscription: chatgpt
 command: [codex, exec, --json, --skip-git-repo-check]
 resume:
   args: [resume, "${{ session }}", "-"]

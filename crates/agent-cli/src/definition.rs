@@ -24,6 +24,8 @@ pub struct Definition {
     /// The provider APIs that it can speak: by default, all.
     #[serde(default = "every_api")]
     apis: Vec<Api>,
+    /// The user's login that may stand in for a missing API key.
+    subscription: Option<Subscription>,
     /// Its environment. A list or an object is passed as JSON.
     #[serde(default)]
     pub(crate) env: IndexMap<String, Document>,
@@ -41,7 +43,18 @@ pub struct Definition {
     pub(crate) variants: Vec<Variant>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Subscription {
+    ChatGpt,
+    Claude,
+}
+
 impl Definition {
+    pub fn subscription(&self) -> Option<Subscription> {
+        self.subscription
+    }
+
     pub fn apis(&self) -> &[Api] {
         &self.apis
     }
@@ -102,6 +115,7 @@ pub(crate) struct Condition {
     pub(crate) provider: Option<String>,
     pub(crate) auto_review: Option<bool>,
     pub(crate) workdir_writable: Option<bool>,
+    pub(crate) login: Option<bool>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

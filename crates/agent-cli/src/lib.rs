@@ -10,6 +10,6 @@ mod transcript;
 mod turn;
 
 pub use built_in::{BUILT_IN, built_in};
-pub use definition::Definition;
+pub use definition::{Definition, Subscription};
 pub use transcript::Transcript;
 pub use turn::{Setting, Turn, TurnError};

@@ -31,6 +31,8 @@ pub struct Setting<'a> {
     pub output_limit: u64,
     pub arguments: &'a [String],
     pub auto_review: bool,
+    /// The gate shows the provider a subscription login, and not a key.
+    pub login: bool,
 }
 
 /// One run of the CLI.
@@ -153,6 +155,7 @@ impl Condition {
             && self.provider.as_ref().is_none_or(|provider| *provider == setting.brief.provider)
             && self.auto_review.is_none_or(|on| on == setting.auto_review)
             && self.workdir_writable.is_none_or(|on| on == setting.workdir_writable)
+            && self.login.is_none_or(|on| on == setting.login)
     }
 }
 

@@ -48,6 +48,7 @@ fn with_setting<T>(brief: &Brief, then: impl FnOnce(Setting) -> T) -> T {
         output_limit: 200,
         arguments: &["--fast".to_owned()],
         auto_review: false,
+        login: false,
     })
 }
 

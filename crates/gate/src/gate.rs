@@ -69,10 +69,13 @@ impl Gate {
         self.add(Upstream::hosted(provider, router, Arc::new(window)));
     }
 
-    /// Backs a provider with a login in place of its key, for the sessions made from now on.
-    pub fn log_in(&self, provider: &str, login: Login) -> Result<(), ProviderError> {
-        self.add(self.upstream(provider)?.with_login(login)?);
-        Ok(())
+    /// A gate like this one, where a login stands in for a provider's key. This one is left as it
+    /// is, so that only the job that a login is meant for can spend it.
+    pub fn with_login(&self, provider: &str, login: Login) -> Result<Self, ProviderError> {
+        let providers = Mutex::new(lock(&self.providers).clone());
+        let gate = Self { providers, services: self.services.clone() };
+        gate.add(self.upstream(provider)?.with_login(login)?);
+        Ok(gate)
     }
 
     pub fn providers(&self) -> Vec<String> {

@@ -9,11 +9,13 @@
 mod attempt;
 mod decide;
 mod definitions;
+mod egress;
 mod error;
 mod files;
 mod gc;
 mod inputs;
 mod lock;
+mod login;
 mod notify;
 mod publish;
 mod recorder;

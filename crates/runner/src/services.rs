@@ -15,7 +15,10 @@ use sekisho_store::Blobs;
 use sekisho_workflow::{Job, Kind, Plan, Workspace};
 use tokio::runtime::Runtime;
 
-use crate::{Error, Runner, attempt::Watcher, error::Context, inputs::expand, store::StateFolder};
+use crate::{
+    Error, Runner, attempt::Watcher, egress::Egress, error::Context, inputs::expand, login,
+    store::StateFolder,
+};
 
 pub(crate) struct Services {
     pub(crate) plan: Arc<Plan>,
@@ -35,6 +38,8 @@ pub(crate) struct Services {
     pub(crate) exec: bool,
     hidden: Vec<PathBuf>,
     protected: Vec<PathBuf>,
+    /// The workdirs of the jobs with `workspace: write`.
+    writable: Vec<PathBuf>,
 }
 
 /// The services, and the threads on which they run.
@@ -88,14 +93,17 @@ impl Services {
         }
 
         let definitions = start.definitions.keys().map(|path| folder.join(path));
+        let writers =
+            plan.jobs.iter().filter(|job| matches!(job.process.workspace, Workspace::Write));
         let services = Self {
+            writable: writers.map(|job| expand(&job.process.workdir, &folder)).collect(),
             plan: plan.clone(),
             account: Account::resume("the run", &budget, spent),
             blobs: runner.store.blobs.clone(),
             watcher: Watcher::default(),
             share_streams: runner.options.share_streams,
             exec: start.exec,
-            hidden: vec![state.0.clone(), start.out.clone().into()],
+            hidden: login::files().chain([state.0.clone(), start.out.clone().into()]).collect(),
             protected: definitions.chain(start.input_paths.iter().map(PathBuf::from)).collect(),
             sandbox,
             gate,
@@ -114,18 +122,19 @@ impl Services {
         workdir.canonicalize().unwrap_or(workdir)
     }
 
-    pub(crate) fn policy(&self, job: &Job) -> Policy {
+    pub(crate) fn policy(&self, job: &Job, egress: &Egress) -> Policy {
         let process = &job.process;
         let workdir_writable = matches!(process.workspace, Workspace::Write);
         let sekisho_workflow::Limits { processes, memory_bytes, staging_bytes } = process.limits;
+        let gate_port = (!process.providers.is_empty()).then_some(0);
         Policy {
-            workdir: Some(self.workdir(job)),
+            workdir: Some(expand(&process.workdir, &self.folder)),
             workdir_writable,
             read: process.read.iter().map(|path| expand(path, &self.folder)).collect(),
             hidden: self.hidden.clone(),
             protected: if workdir_writable { self.protected.clone() } else { Vec::new() },
-            // The first is the gate's.
-            ports: if process.providers.is_empty() { Vec::new() } else { vec![0] },
+            untrusted: self.writable.clone(),
+            ports: gate_port.into_iter().chain(egress.ports()).collect(),
             limits: Limits { processes, memory_bytes, staging_bytes },
         }
     }
@@ -159,8 +168,11 @@ fn open_gate(plan: &Plan, jobs: &[&Job], folder: &Path) -> Result<Gate, Error> {
         _ => None,
     });
     let providers = || jobs.iter().flat_map(|job| &job.process.providers);
-    for provider in providers().filter(|&provider| provider != LOCAL) {
-        gate.check_key(provider)?;
+    for job in jobs {
+        let logged_in = login::gate_for(job, plan, &gate)?;
+        for provider in job.process.providers.iter().filter(|&provider| provider != LOCAL) {
+            logged_in.as_ref().unwrap_or(&gate).check_key(provider)?;
+        }
     }
     if providers().any(|provider| provider == LOCAL) {
         // A script names its model only when it sends, so it gets those that a budget mentions.

@@ -11,7 +11,7 @@ use cap_std::{
 };
 use sekisho_agent_cli::{Setting, Transcript};
 use sekisho_protocol::{Brief, BriefInput, code};
-use sekisho_sandbox::Folder;
+use sekisho_sandbox::{Folder, Level};
 use sekisho_workflow::{Agent, Workspace};
 use serde_json::json;
 
@@ -83,6 +83,12 @@ impl<'a> Conversation<'a> {
         attempt: &mut Attempt,
         violations: &[String],
     ) -> Result<Invocation, Stop> {
+        if self.agent.auto_review && attempt.services.sandbox.level() == Level::Reduced {
+            // It would run on, exit 0 and be paid for, with every command failing.
+            let reason = "`auto_review` needs the `full` sandbox, inside which the agent can \
+                          start its own: see `sekisho doctor`";
+            return Err(code::SANDBOX_UNAVAILABLE.because(reason).into());
+        }
         let (program, home) = (&self.agent.program, attempt.cell.folder(Folder::Home));
         let setting = Setting {
             brief: &self.brief,
@@ -96,6 +102,7 @@ impl<'a> Conversation<'a> {
             output_limit: self.output_limit,
             arguments: &self.agent.arguments,
             auto_review: self.agent.auto_review,
+            login: attempt.has_login,
         };
         let turn = match attempt.output.transcript.replace(Transcript::new(program.clone())) {
             Some(earlier) => program.repair_turn(&setting, &earlier, violations),

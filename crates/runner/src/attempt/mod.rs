@@ -29,7 +29,9 @@ use self::{
 };
 use crate::{
     Error,
+    egress::Egress,
     error::Context,
+    login,
     services::Services,
     sitting::{Report, Reporter},
     workspace,
@@ -43,6 +45,9 @@ struct Attempt<'a> {
     cell: Cell,
     /// Its way through the gate, if it may reach a model.
     session: Option<Session>,
+    egress: Egress,
+    /// That way leads to a subscription.
+    has_login: bool,
     secrets: &'a Secrets,
     output: Output<'a>,
     /// What every command of the attempt is given.
@@ -114,11 +119,12 @@ pub(crate) async fn perform(
     mut stop: oneshot::Receiver<()>,
 ) {
     let job = &services.plan.jobs[launch.job];
+    let egress = Egress::new(&job.process.network, || services.gate.provider_hosts());
     let open = async {
         if !launch.pause.is_zero() {
             tokio::time::sleep(launch.pause).await;
         }
-        Ok(services.sandbox.open(&services.policy(job)).await?)
+        Ok(services.sandbox.open(&services.policy(job, &egress)).await?)
     };
     let finish = |outcome| {
         drop(reporter.send(Report::Input(Input::Finished { task: launch.message.id, outcome })))
@@ -141,12 +147,14 @@ pub(crate) async fn perform(
         ),
         secrets: &secrets,
         session: None,
+        has_login: false,
         env: Vec::new(),
         cwd: services.workdir(job),
         base_commit: None,
         launched_at: None,
         job,
         cell,
+        egress,
     };
     let ended = unless_stopped(attempt.run(), &mut stop).await;
     attempt.cell.kill().await;
@@ -204,15 +212,17 @@ impl Attempt<'_> {
     ) -> Result<Vec<(String, String)>, Stop> {
         let (services, job) = (self.services, self.job);
         let mut listeners = self.cell.take_listeners().into_iter();
-        let Some(listener) = listeners.next().filter(|_| !job.process.providers.is_empty()) else {
-            return Ok(Vec::new());
-        };
+        let listener = if job.process.providers.is_empty() { None } else { listeners.next() };
+        self.env.extend(self.egress.serve(listeners).to("open the job's `network`")?);
+        let Some(listener) = listener else { return Ok(Vec::new()) };
         let own_account = Account::resume(
             format!("`{}`", self.launch.name),
             &job.budget,
             self.launch.spent.clone(),
         );
-        let session = services.gate.session(SessionConfig {
+        let logged_in = login::gate_for(job, &services.plan, &services.gate)?;
+        self.has_login = logged_in.is_some();
+        let session = logged_in.as_ref().unwrap_or(&services.gate).session(SessionConfig {
             providers: job.process.providers.clone(),
             own_model: match &job.kind {
                 Kind::Agent(agent) => Some(agent.model.clone()),

@@ -1,0 +1,28 @@
+# Writes the difference between a commit and a clone's files, whether committed or not.
+set -eu
+clone=$1 base=$2 patch=$3
+cd "$clone"
+
+# The job's `env` may have been meant for its own git commands.
+unset $(git rev-parse --local-env-vars)
+export GIT_DIR="$clone/.git" GIT_WORK_TREE="$clone" GIT_NO_REPLACE_OBJECTS=1
+if ! git cat-file -e "$base"; then
+    echo "the job removed the clone's history, so its change cannot be told" >&2
+    exit 1
+fi
+
+# No process of the job is left, so any lock is stale.
+rm -f .git/index.lock
+git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c core.safecrlf=false \
+    -c advice.addEmbeddedRepo=false add --all
+
+# Git would record only the commit of a repository inside the clone, and its files would be lost.
+nested=$(git -c core.quotePath=false diff-index --cached --diff-filter=A "$base" | grep '^:000000 160000' | cut -f2-)
+if [ -n "$nested" ]; then
+    echo "a patch cannot hold the repository in $nested: remove its .git, or ignore the folder" >&2
+    exit 1
+fi
+
+# Unlike `git diff`, this pays no heed to settings for colour, prefixes or external tools.
+rm -rf "$patch"
+git diff-index --cached --patch --binary --full-index "$base" >"$patch"
