@@ -1,4 +1,5 @@
 use std::{
+    env,
     io::{self, IsTerminal, Write},
     path::{Path, PathBuf},
     process::ExitCode,
@@ -6,6 +7,8 @@ use std::{
 
 use sekisho_protocol::ModelName;
 use sekisho_runner::Workflow;
+use sekisho_workflow::{Plan, Severity};
+use serde_json::{Value, json};
 
 use crate::{
     error::{Failure, Result},
@@ -16,39 +19,72 @@ use crate::{
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A workflow file, or a folder with a workflow.yaml
+    #[arg(default_value = ".")]
     workflow: PathBuf,
-    /// Print the diagnostics as JSON
+    /// Check it as it would run with this model for every agent job
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    model: Option<ModelName>,
+    /// Print the diagnostics, and the level of each job's result, as JSON
     #[arg(long)]
     json: bool,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result {
-        if !self.json {
-            checked(&self.workflow, None)?;
-            ui::say("the workflow is sound");
-            return Ok(ExitCode::SUCCESS);
+        let workflow = Workflow::read(&self.workflow, self.model)?;
+        let (plan, diagnostics) = (workflow.loaded.plan.as_ref(), &workflow.loaded.diagnostics);
+        if self.json {
+            let report = json!({ "ok": plan.is_some(), "diagnostics": diagnostics, "jobs": plan.map(jobs_json) });
+            // The exit code is the verdict, however little of the report was read.
+            ui::print_json([report]).or_else(|error| {
+                if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }
+            })?;
+        } else {
+            show_diagnostics(&workflow);
+            ui::say(match plan {
+                Some(plan) => {
+                    format!("{}: {}, no errors", plan.name, counted(plan.jobs.len(), "job"))
+                }
+                None => errors(&workflow),
+            });
         }
-        let loaded = Workflow::read(&self.workflow, None)?.loaded;
-        ui::print_json([
-            serde_json::json!({ "ok": loaded.plan.is_some(), "diagnostics": loaded.diagnostics }),
-        ])?;
-        Ok(ExitCode::from(if loaded.plan.is_some() { 0 } else { 2 }))
+        Ok(ExitCode::from(if plan.is_some() { 0 } else { 2 }))
     }
 }
 
-/// Reads a workflow and shows its diagnostics. It fails if any is an error.
+/// Reads a workflow and shows its errors and warnings. It fails if there is an error.
 pub(super) fn checked(path: &Path, model: Option<ModelName>) -> Result<Workflow> {
-    let workflow = Workflow::read(path, model)?;
-    if !workflow.loaded.diagnostics.is_empty() {
-        writeln!(
-            io::stderr(),
-            "{}",
-            workflow.loaded.render(&workflow.shown_folder, io::stderr().is_terminal())
-        )?;
-    }
+    let mut workflow = Workflow::read(path, model)?;
+    workflow.loaded.diagnostics.retain(|diagnostic| diagnostic.severity != Severity::Note);
+    show_diagnostics(&workflow);
     match workflow.loaded.plan {
         Some(_) => Ok(workflow),
-        None => Err(Failure::invalid("the workflow has mistakes, so nothing ran")),
+        None => Err(Failure::invalid(format_args!("{}, so nothing ran", errors(&workflow)))),
     }
+}
+
+pub(super) fn jobs_json(plan: &Plan) -> Value {
+    let jobs = plan.jobs.iter();
+    jobs.map(|job| (&job.name, json!({ "kind": job.kind.name(), "level": job.grade().level })))
+        .collect()
+}
+
+fn show_diagnostics(workflow: &Workflow) {
+    let color =
+        io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let _ =
+        io::stderr().write_all(workflow.loaded.render(&workflow.shown_folder, color).as_bytes());
+}
+
+fn errors(workflow: &Workflow) -> String {
+    let errors = workflow
+        .loaded
+        .diagnostics
+        .iter()
+        .filter(|diagnostic| diagnostic.severity == Severity::Error);
+    format!("the workflow has {}", counted(errors.count(), "error"))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -96,7 +96,7 @@ impl Args {
             json!(self.network)
         };
         let job = without_nulls(json!({
-            "run": self.command,
+            "run": self.command.iter().map(|word| literal(word)).collect::<Json>(),
             "providers": providers,
             "timeout": self.timeout,
             "network": network,

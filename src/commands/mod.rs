@@ -2,17 +2,23 @@
 
 mod cancel;
 mod check;
+mod completions;
 mod count;
 mod decide;
+mod doctor;
 mod exec;
 mod gc;
+mod graph;
 mod inbox;
+mod init;
 mod logs;
+mod manual;
 mod messages;
 mod rerun;
 mod resume;
 mod run;
 mod runs;
+mod schema;
 mod sends;
 mod show;
 mod sitting;
@@ -34,7 +40,12 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Args),
     Check(check::Args),
+    Graph(graph::Args),
+    Doctor(doctor::Args),
+    Completions(completions::Args),
+    Manual(manual::Args),
 
     Run(run::Args),
     Resume(resume::Args),
@@ -53,6 +64,8 @@ enum Command {
     Messages(messages::Args),
     Sends(sends::Args),
 
+    Schema(schema::Args),
+
     Exec(exec::Args),
     Count(count::Args),
     Gc(gc::Args),
@@ -61,7 +74,12 @@ enum Command {
 impl Cli {
     pub(crate) fn run(self) -> Result {
         match self.command {
+            Command::Init(args) => args.run(),
             Command::Check(args) => args.run(),
+            Command::Graph(args) => args.run(),
+            Command::Completions(args) => args.run(),
+            Command::Manual(args) => args.run(),
+            Command::Doctor(args) => args.run(),
             Command::Run(args) => args.run(),
             Command::Resume(args) => args.run(),
             Command::Rerun(args) => args.run(),
@@ -76,6 +94,7 @@ impl Cli {
             Command::Logs(args) => args.run(),
             Command::Messages(args) => args.run(),
             Command::Sends(args) => args.run(),
+            Command::Schema(args) => args.run(),
             Command::Exec(args) => args.run(),
             Command::Count(args) => args.run(),
             Command::Gc(args) => args.run(),

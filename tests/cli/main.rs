@@ -1,5 +1,19 @@
 //! Tests through the real binary and the real sandbox. Only the hosted model is scripted.
 #![allow(unreachable_pub)]
 
+mod authoring;
+mod builtin_agent;
+mod builtin_agent_tools;
 mod count;
+mod digest;
+mod schema;
+mod agent_clis;
+mod sandbox;
+mod across_runs;
+mod crashes;
+mod jobs;
+mod journals;
+mod people;
+mod refusals;
 mod support;
+mod workspaces;
