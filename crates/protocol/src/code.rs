@@ -51,6 +51,7 @@ codes! {
     Sandbox {
         SANDBOX_UNAVAILABLE = "sandbox_unavailable",
         LIMIT_EXCEEDED = "limit_exceeded",
+        NETWORK_DENIED = "network_denied",
     }
     Deadline {
         TIMEOUT = "timeout",

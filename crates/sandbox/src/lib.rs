@@ -21,7 +21,7 @@ pub use crate::{
     cell::{Cell, Command, Exit},
     error::Error,
     folder::{Folder, Place},
-    launcher::{LAUNCHER_ARGUMENT, launcher_main},
+    launcher::{LAUNCHER_ARGUMENT, launcher_main, reduced_confines_signals},
     policy::{Level, Limit, Limits, Policy},
     sandbox::{Options, Sandbox},
     tree::remove_tree,

@@ -39,6 +39,8 @@ pub struct Policy {
     pub hidden: Vec<PathBuf>,
     /// Stay read-only and in place under a writable `workdir`.
     pub protected: Vec<PathBuf>,
+    /// Folders that some cell may write to. A link in one cannot lead `workdir` or `read` out of it.
+    pub untrusted: Vec<PathBuf>,
     /// Loopback ports that the cell can connect to, where 0 stands for any free one.
     pub ports: Vec<u16>,
     pub limits: Limits,

@@ -1,7 +1,7 @@
 //! The system calls that have no safe wrapper. This is the project's only `unsafe`.
 //!
-//! All of them are made in the launcher or a copy of it. Those processes never start a thread,
-//! which is what [`fork`] and [`before_exec`] rely on.
+//! Those that change the process are made only in the launcher or a copy of it. These never start a
+//! thread, which is what [`fork`] and [`before_exec`] rely on.
 #![allow(unsafe_code)]
 
 use std::{

@@ -184,6 +184,13 @@ impl Attempt<'_> {
                 return Some(code::LIMIT_EXCEEDED.because(reason).into());
             }
         };
+        let denials = self.egress.denials();
+        if let Some(denial) = denials.last() {
+            let mut context = detail;
+            (context["denied"], context["output"]) = (json!(denials), self.output.tail().into());
+            let refusal = code::NETWORK_DENIED.because(format!("{what}, after this: {denial}"));
+            return Some(Stop::Refused(refusal.with_context(context), Prospect::Passing));
+        }
         let (mut context, last_words) =
             (detail, reported.or_else(|| self.output.last_error_line()));
         context["output"] = self.output.tail().into();

@@ -21,6 +21,7 @@ use std::{
 
 use rustix::{process::Resource, thread::UnshareFlags};
 
+pub use self::reduced::reduced_confines_signals;
 use crate::{
     Level,
     error::{Fault, Step},

@@ -39,6 +39,11 @@ pub(super) fn check_kernel() -> Result<(), Fault> {
     sys::landlock_version().and_then(check).step("use Landlock")
 }
 
+/// Whether this kernel can keep a `reduced` cell from signalling the user's other processes.
+pub fn reduced_confines_signals() -> bool {
+    sys::landlock_version().is_ok_and(|version| version >= ABI::V6 as _)
+}
+
 pub(super) struct Rules {
     ruleset: RulesetCreated,
     writable: Vec<PathBuf>,

@@ -39,6 +39,7 @@ impl View {
             draft: machine.draft.clone(),
             stamps: Stamps::default(),
             hidden: vec![cells.to_owned()],
+            untrusted: policy.untrusted.iter().flat_map(fs::canonicalize).collect(),
         };
         let workdir = policy.workdir.as_deref().map(|path| builder.locate(path)).transpose()?;
         for path in &policy.hidden {
@@ -100,8 +101,9 @@ struct Builder<'a> {
     machine: &'a Machine,
     draft: Draft,
     stamps: Stamps,
-    /// Real paths.
+    /// Real paths, both.
     hidden: Vec<PathBuf>,
+    untrusted: Vec<PathBuf>,
 }
 
 impl Builder<'_> {
@@ -111,6 +113,15 @@ impl Builder<'_> {
         let resolved = resolve(path).map_err(|error| refuse(path, error))?;
         if ["/proc", INSIDE].iter().any(|own| resolved.real.starts_with(own)) {
             return Err(refuse(path, "the sandbox has a folder of its own in that place"));
+        }
+        for folder in self.untrusted.iter().filter(|folder| !resolved.real.starts_with(folder)) {
+            if let Some((link, _)) = resolved.links.iter().find(|(at, _)| at.starts_with(folder)) {
+                let reason = format!(
+                    "the link {} leads out of a writable folder; name its target if that is meant",
+                    link.display()
+                );
+                return Err(refuse(path, reason));
+            }
         }
         Ok(self.draft.add_links(resolved))
     }
