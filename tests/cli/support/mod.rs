@@ -1,5 +1,7 @@
 //! A user's folders, and `sekisho` run in them with an empty environment.
 
+mod outside;
+
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
@@ -12,6 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use outside::Outside;
 use rustix::process::{Pid, Signal, kill_process};
 use sekisho_mock_provider::MockProvider;
 use serde_json::Value;
@@ -26,12 +29,14 @@ const PATIENCE: Duration = Duration::from_secs(300);
 pub struct Project {
     root: TempDir,
     env: BTreeMap<String, OsString>,
+    binary: PathBuf,
 }
 
 impl Project {
     /// With this text as `flow/workflow.yaml`.
     pub fn new(workflow: &str) -> Self {
-        let project = Self { root: tempfile::tempdir().unwrap(), env: BTreeMap::new() };
+        let binary = env!("CARGO_BIN_EXE_sekisho").into();
+        let project = Self { root: tempfile::tempdir().unwrap(), env: BTreeMap::new(), binary };
         let (home, state) = (project.path("home"), project.path("state"));
         fs::create_dir(&home).unwrap();
         let project = project.env("HOME", home).env("SEKISHO_STATE", state);
@@ -49,6 +54,11 @@ impl Project {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.env.insert(name.to_owned(), value.as_ref().to_owned());
         self
+    }
+
+    /// Runs another build of `sekisho`.
+    pub fn binary(self, binary: PathBuf) -> Self {
+        Self { binary, ..self }
     }
 
     /// Makes the mock the `openai`, `anthropic` and `gemini` provider.
@@ -88,7 +98,7 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_sekisho"));
+        let mut command = Command::new(&self.binary);
         command.args(arguments).current_dir(self.root.path()).env_clear().envs(&self.env);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
