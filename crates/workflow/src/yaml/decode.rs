@@ -8,7 +8,7 @@ use serde::de::{
     Visitor, value::MapAccessDeserializer,
 };
 
-use super::{Content, Entry, Node};
+use super::{Content, Entry, Node, node::common_slip};
 use crate::{
     diagnostic::{Code, Problems},
     source::Span,
@@ -52,6 +52,7 @@ fn correct_keys<'k>(
         let (name, choices) = (&entry.key, known.iter().copied());
         let fix = match suggest::synonym(name, known) {
             Some(ours) => format!("did you mean `{ours}`?"),
+            None if let Some(fix) = common_slip(name) => fix.to_owned(),
             None => {
                 *key =
                     problems.speller.nearest(name, choices.clone()).filter(|key| taken.insert(key));
@@ -120,6 +121,11 @@ impl<'a> Decoder<'a> {
                         Content::List(_) | Content::Map(_) if wanted == "text" => {
                             "put quotes around text that starts with `[` or `{`, or holds `: `"
                                 .to_owned()
+                        }
+                        _ if wanted == MAP_WORDS
+                            && let Some(fix) = node.text().and_then(common_slip) =>
+                        {
+                            fix.to_owned()
                         }
                         _ if wanted == MAP_WORDS => "write each entry as `name: value`".to_owned(),
                         _ => format!("write {wanted}"),
@@ -206,7 +212,11 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.number().and_then(|number| number.as_u64()) {
+        // A program that wrote the file may have put `3.0` for `3`.
+        let whole = |number: serde_json::Number| {
+            number.as_u64().or_else(|| number.to_string().strip_suffix(".0")?.parse().ok())
+        };
+        match self.number().and_then(whole) {
             Some(number) => visitor.visit_u64(number),
             None => expected("a whole number that is not negative"),
         }

@@ -142,9 +142,6 @@ fn report(error: &Error, source: &str, problems: &mut Problems) {
     let at = source.char_indices().nth(usize::try_from(offset).unwrap_or(usize::MAX));
     let (start, width) = at.map_or((source.trim_end().len(), 0), |(at, c)| (at, c.len_utf8()));
     let mut span = Span { file: 0, start, end: start + width };
-    let line = source[source[..start].rfind('\n').map_or(0, |at| at + 1)..].lines().next();
-    let line = line.unwrap_or_default();
-
     if let Error::UnsupportedTag { tag, .. } = error.original_error()
         && let Some(start) = source[..start].rfind(tag)
     {
@@ -173,16 +170,38 @@ fn report(error: &Error, source: &str, problems: &mut Problems) {
             ("the file holds more than one YAML document".to_owned(), "keep one workflow in a file")
         }
         other => {
-            let fix = if line.trim_start_matches(' ').starts_with(['\t', '\u{3000}', '\u{a0}']) {
-                "indent with plain spaces"
-            } else {
+            // The parser may stumble a line or two after the cause.
+            let line_end = source[start..].find('\n').map_or(source.len(), |at| start + at);
+            let fix = source[..line_end].rsplit('\n').take(3).find_map(common_slip).unwrap_or(
                 "check the indentation, and put quotes around a value that holds `: `, ` #`, a \
-                 bracket or a brace"
-            };
+                 bracket or a brace",
+            );
             (UserMessageFormatter.format_message(other).into_owned(), fix)
         }
     };
     problems.add(Code::InvalidYaml, span, message, fix);
+}
+
+/// The fix, if the line holds something that looks like YAML and is not.
+pub(super) fn common_slip(line: &str) -> Option<&'static str> {
+    let is_odd_space = |c: char| c.is_whitespace() && c != ' ';
+    let text = line.trim_start_matches(' ');
+    let after_colon = text.split_once(':').map_or("", |(_, value)| value);
+    Some(match () {
+        () if text.starts_with("```") => "remove the code fence around the workflow",
+        () if text.starts_with("//") => "start a comment with `#`",
+        () if text.starts_with(is_odd_space) => "indent with plain spaces, not tabs or wide spaces",
+        () if after_colon.starts_with(is_odd_space) => {
+            "put a plain space after the `:`, not a wide or no-break one"
+        }
+        () if text
+            .split_once('：')
+            .is_some_and(|(key, _)| key.is_ascii() && !key.contains(' ')) =>
+        {
+            "write `: ` in place of the wide `：`"
+        }
+        () => return None,
+    })
 }
 
 fn is_too_deep(error: &Error) -> bool {

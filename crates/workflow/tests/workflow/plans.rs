@@ -262,7 +262,7 @@ inputs:
   count: { default: 3 }
 jobs:
   1: { run: [echo, 1.10, 007, 0x1F, True, 1e999, 123456789012345678901234567890, no] }
-  2: { run: true, needs: 1, irreversible: yes }
+  2: { run: true, needs: 1, irreversible: yes, limits: { processes: 8.0 } }
 ",
     );
     let Kind::Run(Command::Argv(words)) = &plan.jobs[0].kind else { panic!() };
@@ -273,6 +273,7 @@ jobs:
     assert_eq!(defaults, [json!("1.10"), json!("no"), json!(3)]);
     assert!(matches!(&plan.jobs[1].kind, Kind::Run(Command::Shell(command)) if command == "true"));
     assert!(plan.jobs[1].irreversible);
+    assert_eq!(plan.jobs[1].process.limits.processes, Some(8));
 }
 
 #[test]
