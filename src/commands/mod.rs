@@ -7,6 +7,7 @@ mod count;
 mod decide;
 mod doctor;
 mod exec;
+mod gate;
 mod gc;
 mod graph;
 mod inbox;
@@ -67,6 +68,7 @@ enum Command {
     Schema(schema::Args),
 
     Exec(exec::Args),
+    Gate(gate::Args),
     Count(count::Args),
     Gc(gc::Args),
 }
@@ -96,6 +98,7 @@ impl Cli {
             Command::Sends(args) => args.run(),
             Command::Schema(args) => args.run(),
             Command::Exec(args) => args.run(),
+            Command::Gate(args) => args.run(),
             Command::Count(args) => args.run(),
             Command::Gc(args) => args.run(),
         }

@@ -56,6 +56,7 @@ pub mod code {
     pub const QUOTA_EXHAUSTED: &str = "quota_exhausted";
     pub const KEY_REJECTED: &str = "key_rejected";
     pub const CUT_OFF: &str = "cut_off";
+    pub const FILTERED: &str = "filtered";
 
     pub const SEND_NOT_RECORDED: &str = "send_not_recorded";
 }

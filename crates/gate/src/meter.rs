@@ -17,6 +17,9 @@ pub(crate) struct Usage {
     pub hour_cache_write: u64,
 }
 
+const FILTERS: [&str; 6] =
+    ["content_filter", "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"];
+
 pub(crate) struct Meter {
     wire: Wire,
     /// The provider's latest word on usage.
@@ -26,6 +29,8 @@ pub(crate) struct Meter {
     /// The last event of a stream has passed.
     pub closed: bool,
     pub cut_off: bool,
+    /// The provider's name for the content filter that stopped the reply.
+    pub filter: Option<&'static str>,
     /// An error that came with a successful status.
     pub error: Option<Json>,
     /// Under which a Responses reply is stored.
@@ -80,6 +85,7 @@ impl Meter {
             stopped: false,
             closed: false,
             cut_off: false,
+            filter: None,
             error: None,
             id: None,
         }
@@ -131,6 +137,7 @@ impl Meter {
         ];
         for reason in finishes.chain(stops.into_iter().filter_map(Json::as_str)) {
             self.stopped |= !reason.is_empty();
+            self.filter = self.filter.or(FILTERS.into_iter().find(|filter| *filter == reason));
             self.cut_off |= matches!(
                 reason,
                 "length"

@@ -63,12 +63,7 @@ async fn accept(
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(converse(session.clone(), stream))),
-                // Out of descriptors, most likely.
-                Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
-            },
-            Some(_) = connections.join_next() => {}
+            biased;
             hang_up = hang_ups.recv() => {
                 let Some(done) = hang_up else { return };
                 // A process that has ended may have left whole requests in the queue.
@@ -76,6 +71,12 @@ async fn accept(
                 connections.shutdown().await;
                 let _ = done.send(());
             }
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((stream, _)) => drop(connections.spawn(converse(session.clone(), stream))),
+                // Out of descriptors, most likely.
+                Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
+            },
         }
     }
 }

@@ -179,6 +179,17 @@ impl Session {
     /// goes on serving, so that the same attempt can have another turn.
     pub async fn settle(&self) -> Verdict {
         let hang_ups: Vec<_> = lock(&self.servers).iter().map(Server::hang_up).collect();
+        self.verdict_after(hang_ups).await
+    }
+
+    /// Like [`Self::settle`], but stops listening first, for clients that are still running.
+    pub async fn close(&self) -> Verdict {
+        let hang_ups: Vec<_> =
+            lock(&self.servers).drain(..).map(|server| server.hang_up()).collect();
+        self.verdict_after(hang_ups).await
+    }
+
+    async fn verdict_after(&self, hang_ups: Vec<impl Future<Output = ()>>) -> Verdict {
         for hang_up in hang_ups {
             hang_up.await;
         }

@@ -82,7 +82,7 @@ impl Flight<'_> {
             Ending::Declined(fault) => (SendOutcome::Failed, Some(fault), false),
             _ if self.meter.cut_off => (SendOutcome::CutOff, Some(self.cut_off()), true),
             Ending::Replied | Ending::HungUp if self.meter.stopped => {
-                (SendOutcome::Complete, None, true)
+                (SendOutcome::Complete, self.filtered(), true)
             }
             Ending::Replied => {
                 let fault = Fault::broken(&self.model, "the reply ended before the model did");
@@ -91,6 +91,12 @@ impl Flight<'_> {
             Ending::Broke(fault) => (SendOutcome::Interrupted, Some(fault), true),
             Ending::HungUp => (SendOutcome::Interrupted, None, self.admitted.record.tries > 0),
         }
+    }
+
+    fn filtered(&self) -> Option<Fault> {
+        let (model, filter) = (&self.model, self.meter.filter?);
+        let reason = format!("the provider's filter stopped the reply of `{model}` ({filter})");
+        Some(Fault::new(Origin::Provider, code::FILTERED, model, reason))
     }
 
     fn cut_off(&self) -> Fault {
