@@ -180,6 +180,7 @@ fn a_filtered_reply_is_never_a_result() {
 
         let refusal = refusal(&project(MODELS[model].0, "", &mock), 1);
 
+        assert_eq!([&refusal["origin"], &refusal["code"]], ["provider", "filtered"]);
         assert!(refusal["reason"].as_str().unwrap().contains(cause), "{refusal}");
     }
 }

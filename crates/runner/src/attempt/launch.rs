@@ -21,6 +21,8 @@ use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver, time::Instant};
 use super::{Attempt, Stop, output::Stream};
 use crate::error::Context;
 
+/// An agent may take what there is of such a reply for its answer, and exit 0.
+const UNFINISHED_REPLY: [&str; 2] = [sekisho_gate::code::CUT_OFF, sekisho_gate::code::FILTERED];
 /// What a pipe holds.
 const READ_BYTES: usize = 64 * 1024;
 
@@ -78,7 +80,7 @@ impl Attempt<'_> {
         match fault {
             Some(fault)
                 if failure.is_some()
-                    || (is_agent && fault.refusal.code == sekisho_gate::code::CUT_OFF) =>
+                    || (is_agent && UNFINISHED_REPLY.contains(&fault.refusal.code.as_str())) =>
             {
                 Err(provider_stop(fault))
             }
