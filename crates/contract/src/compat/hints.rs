@@ -9,12 +9,9 @@ use sekisho_protocol::Json;
 use super::strings::{self, MAX_LENGTH};
 use crate::schema::{
     outline::{Case, Outline, count},
-    walk::{self, Keywords},
+    walk::Keywords,
 };
 
-/// Keywords whose subschemas apply to the same value as their parent.
-const IN_PLACE: [&str; 9] =
-    ["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"];
 const MAX_NODES: usize = 300;
 
 /// A subschema, with the document that its references are read in.
@@ -32,15 +29,7 @@ impl<'a> Hints<'a> {
             if let Json::Object(keywords) = node
                 && seen.insert(std::ptr::from_ref(node))
             {
-                let in_place = walk::children(keywords)
-                    .into_iter()
-                    .filter(|(keyword, ..)| IN_PLACE.contains(keyword));
-                pending.extend(
-                    in_place
-                        .map(|(.., child)| child)
-                        .chain(outline.target(keywords))
-                        .map(|child| (outline, child)),
-                );
+                pending.extend(outline.in_place(keywords).map(|part| (outline, part)));
             }
             nodes.push((outline, node));
         }

@@ -27,7 +27,7 @@ pub(crate) fn draft(schema: &Json) -> Draft {
     }
 }
 
-fn options(schema: &Json, formats: Formats) -> ValidationOptions<'static> {
+pub(super) fn options(schema: &Json, formats: Formats) -> ValidationOptions<'static> {
     static DATE_TIME: LazyLock<Validator> = LazyLock::new(|| format("date-time"));
     static TIME: LazyLock<Validator> = LazyLock::new(|| format("time"));
 
@@ -75,7 +75,7 @@ pub(crate) fn canonicalize(
         .canonicalize(&with_plain_patterns(schema))
 }
 
-fn with_plain_patterns(schema: &Json) -> Json {
+pub(super) fn with_plain_patterns(schema: &Json) -> Json {
     let mut schema = schema.clone();
     let Ok(()) = walk::edit::<Infallible>(&mut schema, |_, keywords| {
         if let Some(Json::String(pattern)) = keywords.get_mut("pattern") {

@@ -4,9 +4,11 @@ mod checks;
 pub(crate) mod dialect;
 mod fields;
 mod level;
+mod limits;
 pub(crate) mod outline;
 mod shape;
 mod undeclared;
+mod unions;
 mod violation;
 pub(crate) mod walk;
 
@@ -23,7 +25,7 @@ pub use self::{
     level::{Grade, Level, Shortfall},
     violation::Violation,
 };
-use self::{dialect::Formats, outline::Outline};
+use self::{dialect::Formats, outline::Outline, unions::ShallowValidator};
 use crate::{Compatibility, Registry, Shape, compat};
 
 #[derive(Clone)]
@@ -35,6 +37,7 @@ struct Compiled {
     checks: Vec<Check>,
     // These are made on first use, since `check` needs few of them.
     validator: OnceLock<Validator>,
+    explainer: OnceLock<Option<ShallowValidator>>,
     shape: OnceLock<Shape>,
     weakness: OnceLock<Option<Shortfall>>,
 }
@@ -63,6 +66,7 @@ impl Schema {
         name: Option<(String, u32)>,
         mut json: Json,
     ) -> Result<Self, SchemaError> {
+        limits::check(&json)?;
         let validator = dialect::compile(&json, Formats::Enforced)?;
         let checks = checks::extract(&mut json)?;
         let schema = Self::new(name, json, checks);
@@ -71,8 +75,8 @@ impl Schema {
     }
 
     fn new(name: Option<(String, u32)>, json: Json, checks: Vec<Check>) -> Self {
-        let (validator, shape, weakness) = Default::default();
-        Self(Arc::new(Compiled { name, json, checks, validator, shape, weakness }))
+        let (validator, explainer, shape, weakness) = Default::default();
+        Self(Arc::new(Compiled { name, json, checks, validator, explainer, shape, weakness }))
     }
 
     /// Its name and version in the registry.
@@ -93,7 +97,11 @@ impl Schema {
 
     /// Empty if the value is well-formed. This does not evaluate [`checks`](Self::checks).
     pub fn validate(&self, value: &Json) -> Vec<Violation> {
-        violation::find(self.validator(), self.json(), value)
+        if self.validator().is_valid(value) {
+            return Vec::new();
+        }
+        let explainer = self.0.explainer.get_or_init(|| ShallowValidator::new(self.json()));
+        violation::explain(explainer.as_ref(), self.json(), value)
     }
 
     /// The fields of `value` that only an open object let through, such as `lines[].note`.
@@ -122,7 +130,7 @@ impl Schema {
         compat::covers(self, producer, true)
     }
 
-    pub(crate) fn validator(&self) -> &Validator {
+    fn validator(&self) -> &Validator {
         self.0.validator.get_or_init(|| {
             dialect::compile(self.json(), Formats::Enforced)
                 .expect("`fields` expands to a valid schema")

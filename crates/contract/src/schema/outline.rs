@@ -6,11 +6,17 @@ use indexmap::IndexSet;
 use jsonschema::Draft;
 use sekisho_protocol::Json;
 
-use super::{dialect, walk::Keywords};
+use super::{
+    dialect,
+    walk::{self, Keywords},
+};
 
 const MAX_CASES: usize = 256;
 const MAX_STEPS: usize = 2_000;
-const MAX_HOPS: usize = 32;
+pub(super) const MAX_HOPS: usize = 32;
+
+const IN_PLACE: [&str; 9] =
+    ["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies"];
 
 pub(crate) const TYPES: [&str; 7] =
     ["string", "integer", "number", "boolean", "null", "object", "array"];
@@ -46,6 +52,13 @@ impl<'a> Outline<'a> {
         self.root.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8_lossy())
     }
 
+    /// The subschemas that apply to the same value as their parent, whether it must fit them or not.
+    pub(crate) fn in_place(self, keywords: &'a Keywords) -> impl Iterator<Item = &'a Json> {
+        let parts =
+            walk::children(keywords).into_iter().filter(|(keyword, ..)| IN_PLACE.contains(keyword));
+        parts.map(|(.., part)| part).chain(self.target(keywords))
+    }
+
     /// The cases of a value that must satisfy all of `nodes`. Past a limit, the one case that allows
     /// anything.
     pub(crate) fn cases(self, nodes: &[&'a Json]) -> Vec<Case<'a>> {
@@ -63,7 +76,7 @@ impl<'a> Outline<'a> {
         hops: usize,
         steps: &mut usize,
     ) -> Option<Vec<Case<'a>>> {
-        *steps = steps.checked_sub(1).filter(|_| hops < MAX_HOPS)?;
+        *steps = steps.checked_sub(1).filter(|_| hops <= MAX_HOPS)?;
         let Json::Object(keywords) = node else {
             return Some(if node == false { Vec::new() } else { cases });
         };

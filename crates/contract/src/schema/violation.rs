@@ -4,12 +4,13 @@ use std::fmt;
 
 use indexmap::IndexSet;
 use jsonschema::{
-    ValidationError, Validator,
+    ValidationError,
     error::{TypeKind, ValidationErrorKind as Kind},
 };
 use sekisho_protocol::Json;
 use serde::{Deserialize, Serialize};
 
+use super::unions::{self, ShallowValidator};
 use crate::{
     Shape,
     text::{clip, excerpt, field_path, listing},
@@ -17,12 +18,15 @@ use crate::{
 
 const MAX_VIOLATIONS: usize = 20;
 const MAX_LENGTH: usize = 300;
+/// How many unions are looked into, for one value.
+const MAX_UNIONS: usize = 200;
+const NO_FORM: &str = "fits none of the allowed forms";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Violation {
     /// Such as `lines[2].amount`. Empty for the value as a whole.
     pub path: String,
-    /// What follows the path in a sentence: "must be a number, but is a string ("12")".
+    /// What follows the path in a sentence: `must be a number, but is "12"`.
     pub message: String,
 }
 
@@ -35,15 +39,21 @@ impl fmt::Display for Violation {
     }
 }
 
-pub(super) fn find(validator: &Validator, schema: &Json, value: &Json) -> Vec<Violation> {
-    if validator.is_valid(value) {
-        return Vec::new();
+/// For a value that is known to be invalid, so the list is never empty.
+pub(super) fn explain(
+    validator: Option<&ShallowValidator>,
+    schema: &Json,
+    value: &Json,
+) -> Vec<Violation> {
+    let mut found = IndexSet::new();
+    if let Some(validator) = validator {
+        let mut report = Report { validator, schema, found: &mut found, unions_left: MAX_UNIONS };
+        report.add_all(&report.errors("", value), "", value);
     }
-    let mut report = Report { schema, value, found: IndexSet::new() };
-    for error in validator.iter_errors(value).take(10 * MAX_VIOLATIONS) {
-        report.add(&error);
+    if found.is_empty() {
+        found.insert(Violation { path: String::new(), message: NO_FORM.into() });
     }
-    let mut found: Vec<_> = report.found.into_iter().collect();
+    let mut found: Vec<_> = found.into_iter().collect();
     if found.len() > MAX_VIOLATIONS {
         found.truncate(MAX_VIOLATIONS - 1);
         found.push(Violation {
@@ -70,14 +80,44 @@ pub(super) fn describe_mistake(error: &ValidationError<'_>) -> String {
 }
 
 struct Report<'a> {
+    validator: &'a ShallowValidator,
     schema: &'a Json,
-    value: &'a Json,
-    found: IndexSet<Violation>,
+    found: &'a mut IndexSet<Violation>,
+    unions_left: usize,
 }
 
-impl Report<'_> {
-    fn add(&mut self, error: &ValidationError<'_>) {
-        let path = self.path(error);
+impl<'a> Report<'a> {
+    fn errors(&self, pointer: &str, value: &'a Json) -> Vec<ValidationError<'a>> {
+        self.validator.errors(pointer, value).take(10 * MAX_VIOLATIONS).collect()
+    }
+
+    /// `errors` are those of `value`, which lies at `path`.
+    fn add_all(&mut self, errors: &[ValidationError<'_>], path: &str, value: &'a Json) {
+        for error in errors {
+            let (path, value) = locate(error, path, value);
+            match unions::alternatives_of(error, self.schema) {
+                _ if self.found.len() > MAX_VIOLATIONS => return,
+                Some(alternatives) => self.add_union(&alternatives, &path, value),
+                None => self.add(error, path),
+            }
+        }
+    }
+
+    fn add_union(&mut self, alternatives: &[String], path: &str, value: &'a Json) {
+        let Some(left) = self.unions_left.checked_sub(1) else { return self.push(path, NO_FORM) };
+        self.unions_left = left;
+        let errors: Vec<_> =
+            alternatives.iter().map(|pointer| self.errors(pointer, value)).collect();
+        match closest(&errors) {
+            Some([]) => {
+                self.push(path, "fits more than one of the `oneOf` forms, and must fit exactly one")
+            }
+            Some(errors) => self.add_all(errors, path, value),
+            None => self.push(path, &describe_union(&errors, value)),
+        }
+    }
+
+    fn add(&mut self, error: &ValidationError<'_>, path: String) {
         match error.kind() {
             Kind::Required { property } => {
                 self.push(
@@ -95,14 +135,6 @@ impl Report<'_> {
                     self.push(&field_path(&path, &clip(name, 60)), &message);
                 }
             }
-            Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-                match closest(error, context) {
-                    Some(errors) => {
-                        errors.iter().take(MAX_VIOLATIONS + 1).for_each(|error| self.add(error))
-                    }
-                    None => self.push(&path, &describe(error)),
-                }
-            }
             _ => self.push(&path, &describe(error)),
         }
     }
@@ -112,43 +144,61 @@ impl Report<'_> {
             .insert(Violation { path: clip(path, MAX_LENGTH), message: clip(message, MAX_LENGTH) });
     }
 
-    /// A pointer does not tell the key "0" from the position 0, but the value does.
-    fn path(&self, error: &ValidationError<'_>) -> String {
-        let (mut path, mut value) = (String::new(), self.value);
-        for key in error.instance_path().as_str().split('/').skip(1) {
-            let key = key.replace("~1", "/").replace("~0", "~");
-            (path, value) = match key.parse::<usize>() {
-                Ok(position) if value.is_array() => {
-                    (format!("{path}[{position}]"), &value[position])
-                }
-                _ => (field_path(&path, &key), &value[&key]),
-            };
-        }
-        path
-    }
-
     fn declared_fields(&self, error: &ValidationError<'_>) -> Option<String> {
         let (object, _) = error.schema_path().as_str().rsplit_once('/')?;
         Some(listing(self.schema.pointer(object)?.get("properties")?.as_object()?.keys()))
     }
 }
 
+/// The path and the part of `value` that an error is about. A pointer does not tell the key "0"
+/// from the position 0, but the value does.
+fn locate<'a>(error: &ValidationError<'_>, path: &str, value: &'a Json) -> (String, &'a Json) {
+    let keys = error.instance_path().as_str().split('/').skip(1);
+    keys.map(|key| key.replace("~1", "/").replace("~0", "~")).fold(
+        (path.into(), value),
+        |(path, value), key| match key.parse::<usize>() {
+            Ok(position) if value.is_array() => (format!("{path}[{position}]"), &value[position]),
+            _ => (field_path(&path, &key), &value[&key]),
+        },
+    )
+}
+
 /// The errors of the alternative that the value was evidently meant for.
-fn closest<'a>(
-    union: &ValidationError<'_>,
-    alternatives: &'a [Vec<ValidationError<'static>>],
-) -> Option<&'a [ValidationError<'static>]> {
+fn closest<'a, 'e>(
+    alternatives: &'a [Vec<ValidationError<'e>>],
+) -> Option<&'a [ValidationError<'e>]> {
     let depth = |error: &ValidationError<'_>| error.instance_path().as_str().matches('/').count();
     let is_other_kind =
-        |error: &ValidationError<'_>| depth(error) == depth(union) && expected(error).is_some();
+        |error: &ValidationError<'_>| depth(error) == 0 && expected(error).is_some();
     let has_other_tag = |error: &ValidationError<'_>| {
-        depth(error) == depth(union) + 1
-            && matches!(error.kind(), Kind::Constant { .. } | Kind::Enum { .. })
+        depth(error) == 1 && matches!(error.kind(), Kind::Constant { .. } | Kind::Enum { .. })
     };
     let of_this_kind = alternatives.iter().filter(|errors| !errors.iter().any(is_other_kind));
     of_this_kind
         .min_by_key(|errors| (errors.iter().any(has_other_tag), errors.len()))
         .map(Vec::as_slice)
+}
+
+fn describe_union(alternatives: &[Vec<ValidationError<'_>>], value: &Json) -> String {
+    let options: Option<Vec<_>> =
+        alternatives.iter().map(|errors| errors.iter().find_map(expected)).collect();
+    options.map_or_else(|| NO_FORM.into(), |options| must_be_one_of(options.concat(), value))
+}
+
+fn must_be_one_of(options: Vec<String>, value: &Json) -> String {
+    match options.as_slice() {
+        [] | [_] | [_, _] => must(&format!("be {}", options.join(" or ")), value),
+        _ => must(&format!("be one of {}", listing(options)), value),
+    }
+}
+
+fn must(rule: &str, value: &Json) -> String {
+    match value {
+        Json::Array(_) | Json::Object(_) => {
+            format!("must {rule}, but is {}", Shape::like(value).kind())
+        }
+        _ => format!("must {rule}, but is {}", excerpt(value)),
+    }
 }
 
 /// What a keyword that names kinds or values asks for.
@@ -182,31 +232,13 @@ fn describe(error: &ValidationError<'_>) -> String {
             if *limit == 1 { "" } else { "s" }
         )
     };
-    let found = if value.is_array() || value.is_object() {
-        Shape::like(value).kind().into()
-    } else {
-        excerpt(value)
-    };
-    let must = |rule: String| format!("must {rule}, but is {found}");
-    let one_of = |options: Vec<String>| match options.as_slice() {
-        [] | [_] | [_, _] => must(format!("be {}", options.join(" or "))),
-        _ => must(format!("be one of {}", listing(options))),
-    };
+    let must = |rule: String| must(&rule, value);
     if let Some(options) = expected(error) {
-        return one_of(options);
+        return must_be_one_of(options, value);
     }
     match error.kind() {
-        Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
-            let options: Option<Vec<_>> =
-                context.iter().map(|errors| errors.iter().find_map(expected)).collect();
-            options.map_or_else(
-                || "fits none of the allowed forms".into(),
-                |options| one_of(options.concat()),
-            )
-        }
-        Kind::OneOfMultipleValid { .. } => {
-            "fits more than one of the `oneOf` forms, and must fit exactly one".into()
-        }
+        Kind::AnyOf { context } => describe_union(context, value),
+        Kind::Custom { .. } => NO_FORM.into(),
         Kind::Minimum { limit } => must(format!("be at least {limit}")),
         Kind::Maximum { limit } => must(format!("be at most {limit}")),
         Kind::ExclusiveMinimum { limit } => must(format!("be more than {limit}")),

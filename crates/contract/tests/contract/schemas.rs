@@ -1,5 +1,6 @@
 use insta::assert_snapshot;
 use sekisho_contract::{Check, Expr, Grade, Level, Schema};
+use sekisho_protocol::Json;
 use serde_json::json;
 
 use crate::{fields, lines, schema, table, yaml};
@@ -145,4 +146,41 @@ fn a_reference_that_only_leads_back_to_itself_does_no_harm() {
             assert_eq!(schema.grade().level, Level::Weak);
         }
     }
+}
+
+#[test]
+fn a_schema_that_would_stall_the_validator_is_refused() {
+    let chain = |length: usize, link: fn(Json) -> Json| {
+        let links = (0..length)
+            .map(|at| (format!("d{at}"), link(json!({ "$ref": format!("#/$defs/d{}", at + 1) }))));
+        let definitions: Json = links.chain([(format!("d{length}"), json!({}))]).collect();
+        Schema::inline(json!({ "$ref": "#/$defs/d0", "$defs": definitions }))
+    };
+
+    assert!(chain(30, |next| next).is_ok());
+    for refused in [
+        chain(5_000, |next| next),
+        chain(14, |next| json!({ "anyOf": [next, next] })),
+        chain(6_000, |next| json!({ "items": next })),
+    ] {
+        assert!(refused.unwrap_err().message.contains("at most 10000 subschemas"));
+    }
+}
+
+#[test]
+fn a_mistake_deep_in_a_recursive_union_is_found() {
+    let node = |kind| json!({ "properties": { "next": { "$ref": "#" }, "kind": { "const": kind }, "n": { "type": "integer" } } });
+    let tree = |n: Json| {
+        (0..50).fold(json!({ "kind": "d", "n": n }), |next, _| json!({ "next": next, "kind": "d" }))
+    };
+
+    for union in ["anyOf", "oneOf"] {
+        let schema = Schema::inline(json!({ union: (["a", "b", "c", "d"].map(node)) })).unwrap();
+        assert_eq!(schema.validate(&tree(1.into())), []);
+        assert_eq!(
+            lines(schema.validate(&tree("1".into()))),
+            format!("`{}n` must be an integer, but is \"1\"", "next.".repeat(50))
+        );
+    }
+    assert!(lines(schema("oneOf: [{}, {}]").validate(&json!(1))).contains("more than one"));
 }
