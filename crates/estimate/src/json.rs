@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::request::same_name;
+use crate::request::{same_name, string_length};
 
 /// A field under either of Gemini's spellings; `null` if there is none.
 pub(crate) fn either<'a>(object: &'a Value, name: &str) -> &'a Value {
@@ -76,5 +76,25 @@ pub(crate) fn parse(json: &str) -> Option<Value> {
     // Half a surrogate pair is left when a client cuts a string. It is valid JSON, but no `str`
     // can hold it, so such escapes are turned into other characters of three bytes.
     let mended = || json.replace("\\ud", "\\u0").replace("\\uD", "\\u0");
-    serde_json::from_str(json).or_else(|_| serde_json::from_str(&mended())).ok()
+    let value = serde_json::from_str(json).or_else(|_| serde_json::from_str(&mended())).ok()?;
+    // Of a repeated key, this keeps the last value, and a provider may read the first.
+    (keys_in(&value) == keys_written(json.as_bytes())).then_some(value)
+}
+
+fn keys_in(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(keys_in).sum(),
+        _ => entries(value).map(|(_, value)| 1 + keys_in(value)).sum(),
+    }
+}
+
+/// Valid JSON has one colon outside its strings for each key.
+fn keys_written(mut json: &[u8]) -> usize {
+    let mut keys = 0;
+    while let Some(at) = memchr::memchr2(b':', b'"', json) {
+        let (is_colon, rest) = (json[at] == b':', &json[at + 1..]);
+        keys += usize::from(is_colon);
+        json = if is_colon { rest } else { &rest[string_length(rest)..] };
+    }
+    keys
 }

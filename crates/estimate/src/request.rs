@@ -243,7 +243,7 @@ fn too_deep(raw: &RawValue) -> bool {
 }
 
 /// The length of a string's remainder, its closing quote included.
-fn string_length(rest: &[u8]) -> usize {
+pub(crate) fn string_length(rest: &[u8]) -> usize {
     let escaped = |at: usize| rest[..at].iter().rev().take_while(|b| **b == b'\\').count() % 2 == 1;
     memchr::memchr_iter(b'"', rest).find(|at| !escaped(*at)).map_or(rest.len(), |at| at + 1)
 }

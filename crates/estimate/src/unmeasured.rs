@@ -21,7 +21,7 @@ pub enum Unmeasured {
         "the request's reasoning mode makes several passes on the server, each with its own input"
     )]
     SeveralPasses,
-    #[error("a part of the request has too many values, or a number too large, to be taken apart")]
+    #[error("a part of the request repeats a key, or has too many values or too large a number")]
     Unreadable,
 }
 
