@@ -11,6 +11,7 @@ mod agent_clis;
 mod sandbox;
 mod across_runs;
 mod crashes;
+mod gate;
 mod jobs;
 mod journals;
 mod people;

@@ -124,6 +124,16 @@ impl Meter {
         if let Some(inner) = inner.and_then(|raw| serde_json::from_str(raw.get()).ok()) {
             self.note(inner);
         }
+        if event.kind == "message_start"
+            && let Some(Json::Object(usage)) = &mut self.reported
+        {
+            // It counts the first token or so, and must not pass for the total if none follows.
+            usage.remove("output_tokens");
+        }
+        if self.wire == Wire::Gemini && !no_choices && !self.stopped {
+            // An earlier chunk's count does not cover what this one adds.
+            self.reported = None;
+        }
         self.note(event);
         if usage_alone { Content::UsageAlone } else { Content::Other }
     }
@@ -150,7 +160,8 @@ impl Meter {
         if self.wire == Wire::Responses && event.status.is_string() {
             self.id = event.id.and_then(|raw| serde_json::from_str(raw.get()).ok());
         }
-        if !event.error.is_null() {
+        let described = event.error.as_object().is_some_and(|fields| !fields.is_empty());
+        if described || event.error.as_str().is_some_and(|words| !words.is_empty()) {
             self.error = Some(event.error);
         }
         match (&mut self.reported, event.usage) {

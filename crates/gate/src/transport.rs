@@ -79,12 +79,13 @@ impl Transport {
         let headers = request_headers(headers, credential, method);
         let mut response = match place {
             Place::Remote(base) => {
-                let mut request =
-                    reqwest::Request::new(method.clone(), join(base, path, query.as_deref()));
-                *request.headers_mut() = headers;
-                *request.body_mut() = (!body.is_empty()).then(|| body.clone().into());
                 let client = self.client(base).as_ref().map_err(|reason| unsent(reason.clone()))?;
-                let response = client.execute(request).await.map_err(|error| Unanswered {
+                let url = join(base, path, query.as_deref());
+                let mut request = client.request(method.clone(), url).headers(headers);
+                if method == Method::POST {
+                    request = request.body(body.clone());
+                }
+                let response = request.send().await.map_err(|error| Unanswered {
                     left: !error.is_connect(),
                     passing: true,
                     reason: causes(&error.without_url()),

@@ -1,0 +1,16 @@
+#!/bin/sh
+# Installs the providers' official Python clients, which the gate's tests drive, under DIR.
+set -eu
+
+dir=${1:?usage: clients.sh DIR}/clients
+packages="anthropic==2.25.0 google-genai==3.12.0 openai==3.77.0"
+
+if [ "$(cat "$dir/installed" 2>/dev/null)" != "$packages" ]; then
+    rm -rf "$dir"
+    python3 -m venv "$dir" >&2
+    # shellcheck disable=SC2086
+    "$dir/bin/pip" install --quiet --disable-pip-version-check $packages >&2
+    echo "$packages" >"$dir/installed"
+fi
+
+echo "export SEKISHO_TEST_CLIENTS='$(cd "$dir" && pwd)'"
