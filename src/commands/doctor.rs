@@ -8,7 +8,7 @@ use std::{
 
 use sekisho_gate::{Gate, ProviderError};
 use sekisho_protocol::BUILT_IN_PROVIDERS;
-use sekisho_runner::Store;
+use sekisho_runner::{Store, has_login};
 use sekisho_sandbox::{Command, Error, Exit, Folder, Level, Options, Policy, Sandbox};
 use serde::Serialize;
 use serde_json::json;
@@ -233,9 +233,11 @@ fn check_providers() -> Result<Vec<Check>> {
         ("local", _) if cfg!(feature = "local") => Ok("in this build".into()),
         ("ollama", Ok(())) => Ok("needs no key".into()),
         (_, Ok(())) => Ok("its key is set".into()),
-        (_, Err(ProviderError::MissingKey { variable, .. })) => {
-            Status::Missing.because("no key", format!("to use it, set {variable}"))
-        }
+        (_, Err(ProviderError::MissingKey { variable, .. })) => match has_login(provider) {
+            Ok(true) => Ok(format!("a login, for its own CLI; other jobs need {variable}")),
+            Ok(false) => Status::Missing.because("no key", format!("to use it, set {variable}")),
+            Err(error) => Status::Broken.because("no key, and no usable login", error),
+        },
         (_, Err(ProviderError::NotHosted)) => {
             Status::Missing.because("not in this build", "to use it, build with `--features local`")
         }

@@ -29,6 +29,7 @@ mod workspace;
 pub use definitions::{Folder, Workflow};
 pub use error::Error;
 pub use gc::Collected;
+pub use login::has_login;
 pub use report::{RunSummary, run_json};
 pub use runner::{NewRun, Observer, Options, RerunRequest, Runner};
 pub use store::Store;

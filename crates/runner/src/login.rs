@@ -98,6 +98,13 @@ pub(crate) fn gate_for(job: &Job, plan: &Plan, gate: &Gate) -> Result<Option<Gat
     Ok(Some(gate.with_login(provider, login)?))
 }
 
+/// Whether the user is logged in to this provider's own agent CLI. An unusable login is an error.
+pub fn has_login(provider: &str) -> Result<bool, Error> {
+    let vendor = [&CHATGPT, &CLAUDE].into_iter().find(|vendor| vendor.provider == provider);
+    let token = vendor.map_or(Ok(None), Vendor::token);
+    Ok(token.map_err(|error| Error::Invalid(error.to_string()))?.is_some())
+}
+
 /// Where logins are kept, which no job may read.
 pub(crate) fn files() -> impl Iterator<Item = PathBuf> {
     [&CHATGPT, &CLAUDE].into_iter().filter_map(Vendor::file).filter(|file| file.exists())

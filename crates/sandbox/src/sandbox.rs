@@ -224,6 +224,10 @@ impl Sandbox {
             successor_to,
             ports: prepared.policy.ports.clone(),
             limits: prepared.policy.limits,
+            protects_writable: prepared
+                .view
+                .iter()
+                .any(|view| view.layout().exception_to_writing().is_some()),
             layout: view.map(|view| view.layout().clone()),
         });
         let namespaces = prepared.template.iter().chain(network.iter().flatten());

@@ -140,30 +140,36 @@ pub(crate) fn receive_call(calls: BorrowedFd<'_>) -> io::Result<libc::seccomp_no
     Ok(call)
 }
 
-/// Ends a call with zero, or with an error.
-pub(crate) fn answer_call(calls: BorrowedFd<'_>, id: u64, error: Option<Errno>) -> io::Result<()> {
-    let error = error.map_or(0, |error| -error.raw_os_error());
-    let answer = libc::seccomp_notif_resp { id, val: 0, error, flags: 0 };
-    // SAFETY: this request reads one `seccomp_notif_resp`.
-    checked(unsafe { libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) })
-        .map(drop)
+pub(crate) enum Answer {
+    Done,
+    Failed(Errno),
+    /// The kernel makes the call as usual.
+    Proceed,
+    /// The caller gets a copy, with these flags.
+    Descriptor(OwnedFd, OFlags),
 }
 
-/// Ends a call by giving the caller a copy of `descriptor`.
-pub(crate) fn answer_call_with(
-    calls: BorrowedFd<'_>,
-    id: u64,
-    descriptor: BorrowedFd<'_>,
-    flags: OFlags,
-) -> io::Result<()> {
-    let answer = libc::seccomp_notif_addfd {
-        id,
-        flags: libc::SECCOMP_ADDFD_FLAG_SEND.try_into().map_err(io::Error::other)?,
-        srcfd: descriptor.as_raw_fd().unsigned_abs(),
-        newfd: 0,
-        newfd_flags: flags.bits(),
+pub(crate) fn answer_call(calls: BorrowedFd<'_>, id: u64, answer: Answer) -> io::Result<()> {
+    let narrow = |flags| u32::try_from(flags).map_err(io::Error::other);
+    let (error, flags) = match answer {
+        Answer::Done => (0, 0),
+        Answer::Failed(error) => (-error.raw_os_error(), 0),
+        Answer::Proceed => (0, narrow(libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE)?),
+        Answer::Descriptor(descriptor, flags) => {
+            let answer = libc::seccomp_notif_addfd {
+                id,
+                flags: narrow(libc::SECCOMP_ADDFD_FLAG_SEND)?,
+                srcfd: descriptor.as_raw_fd().unsigned_abs(),
+                newfd: 0,
+                newfd_flags: flags.bits(),
+            };
+            let request = libc::SECCOMP_IOCTL_NOTIF_ADDFD;
+            // SAFETY: this request reads one `seccomp_notif_addfd`.
+            return checked(unsafe { libc::ioctl(calls.as_raw_fd(), request, &answer) }).map(drop);
+        }
     };
-    // SAFETY: this request reads one `seccomp_notif_addfd`.
-    checked(unsafe { libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &answer) })
+    let answer = libc::seccomp_notif_resp { id, val: 0, error, flags };
+    // SAFETY: this request reads one `seccomp_notif_resp`.
+    checked(unsafe { libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) })
         .map(drop)
 }

@@ -56,6 +56,8 @@ pub(crate) struct Specification {
     pub successor_to: Option<u64>,
     pub ports: Vec<u16>,
     pub limits: Limits,
+    /// Whether mounts protect something in a writable folder.
+    pub protects_writable: bool,
     /// At `reduced` only.
     pub layout: Option<Layout>,
 }

@@ -175,6 +175,8 @@ fn a_writable_workdir_keeps_its_git_definitions_and_inputs() {
         site.write("flow/.git/config", "");
         site.write("flow/vendor/lib/.git/config", "");
         site.write("flow/.env", "secret");
+        site.write("flow/keys.txt", "secret");
+        symlink("keys.txt", site.path("flow/.env.local")).unwrap();
         site.expect(
             job,
             &["echo x > new; mv new renamed", "echo x > data/notes/other", "cat .git/config"],
@@ -188,10 +190,46 @@ fn a_writable_workdir_keeps_its_git_definitions_and_inputs() {
                 "mv data/notes data/moved",
                 "mv data moved-data",
                 "mv .env plain",
+                "rm .env.local",
                 "echo x > ../beside",
             ],
         );
         assert!(site.path("flow/renamed").exists());
+    });
+}
+
+#[test]
+fn a_namespace_without_the_mounts_cannot_move_what_they_protect() {
+    at(&[Level::Full], |site| {
+        // It keeps a handle on the workdir, and drops every mount from its own namespace.
+        site.write(
+            "flow/detached.py",
+            "import ctypes, os, sys
+libc, workdir = ctypes.CDLL(None), os.open('.', os.O_PATH)
+os.chdir(os.environ['TMPDIR'])
+assert libc.mount(b'none', b'.', b'tmpfs', 0, None) == 0
+os.chdir(os.environ['TMPDIR'])
+assert libc.pivot_root(b'.', b'.') == 0 and libc.umount2(b'.', 2) == 0
+os.fchdir(workdir)
+eval('os.' + sys.argv[1])",
+        );
+        for file in ["flow/.git/config", "flow/.env", "flow/a", "flow/b", "flow/sub/c"] {
+            site.write(file, "");
+        }
+        let detached = |call: &str| format!(r#"unshare -Urm python3 detached.py "{call}""#);
+        let allowed = ["rename('a', 'sub/a')", "unlink('b')"].map(detached);
+        let refused = [
+            "rename('.git', 'moved')",
+            "rename('.env', 'plain')",
+            "rename('sub/c', 'workflow.yaml')",
+            "unlink('workflow.yaml')",
+        ];
+        let nested = "unshare -Urm sh -ec 'ln -s $PWD/sub link; mv link/c $PWD/d; mkdir e; rm -r e/ sub/../d'";
+        site.expect(
+            json!({ "workspace": "write" }),
+            &[&allowed[0], &allowed[1], nested, "touch sub/c"],
+            &refused.map(detached).each_ref().map(String::as_str),
+        );
     });
 }
 

@@ -15,7 +15,7 @@ use std::{
 
 use rustix::{fs::Access, io::Errno, process::Pid};
 
-use super::reduced::Rules;
+use super::deputy::Deputy;
 use crate::{
     error::{Fault, Step},
     sys,
@@ -24,14 +24,14 @@ use crate::{
 
 pub(super) struct Started {
     pub pid: Pid,
-    /// At `reduced`, the calls that it and its descendants hand over.
+    /// The calls that it and its descendants hand over to the deputy.
     pub calls: Option<OwnedFd>,
 }
 
 pub(super) fn start(
     Invocation { argv, env, cwd }: Invocation,
     streams: Vec<OwnedFd>,
-    rules: Option<Arc<Rules>>,
+    deputy: Option<Arc<Deputy>>,
 ) -> Result<Started, Fault> {
     env::set_current_dir(&cwd).step(format_args!("enter {}", cwd.display()))?;
     let name = argv.first().map_or(OsStr::new(""), |name| name);
@@ -46,11 +46,11 @@ pub(super) fn start(
     command.arg0(name).args(argv.iter().skip(1)).env_clear().envs(env).process_group(0);
     command.stdout(next_stream()).stderr(next_stream()).stdin(next_stream());
     let mut channel = None;
-    if let Some(rules) = rules {
+    if let Some(deputy) = deputy {
         let (ours, theirs) = wire::pair().step("open a channel")?;
         channel = Some(ours);
         sys::before_exec(&mut command, move || {
-            wire::send(&theirs, &(), &[rules.enforce()?.as_fd()])
+            wire::send(&theirs, &(), &[deputy.enforce()?.as_fd()])
         });
     }
     let child = command.spawn().or_else(|error| match explain(&error) {

@@ -6,7 +6,6 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
-    net::TcpListener,
     os::{
         fd::{AsFd, OwnedFd},
         unix::fs::{DirBuilderExt, MetadataExt, symlink},
@@ -15,17 +14,21 @@ use std::{
 };
 
 use rustix::{
-    fs::CWD,
+    fs::{CWD, Mode, OFlags, openat},
     mount::{MountFlags, mount, mount_bind, mount_bind_recursive},
     net::{AddressFamily, SocketType},
     process::{Resource, chdir, fchdir, getegid, geteuid},
-    thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space},
+    thread::{
+        CapabilitySet, CapabilitySets, LinkNameSpaceType, UnshareFlags, move_into_link_name_space,
+        set_capabilities,
+    },
 };
 
 use super::{
+    deputy::Deputy,
     processes,
     template::{READ_ONLY, WRITABLE, attach, copy_of, scratch},
-    warden::listen,
+    warden::{Confinement, listen},
 };
 use crate::{
     Folder, Place,
@@ -70,15 +73,14 @@ impl Namespaces {
             .step("map the user into a user namespace")
     }
 
-    /// Confines this process, which must be the first of a new pid namespace. Returns the cell's
-    /// folder, by a handle that leads no higher, and its listeners.
+    /// Confines this process, which must be the first of a new pid namespace.
     pub(super) fn confine(
         &self,
         cell: &Specification,
         place: &Place,
         template: OwnedFd,
         network: Option<OwnedFd>,
-    ) -> Result<(OwnedFd, Vec<TcpListener>), Fault> {
+    ) -> Result<Confinement, Fault> {
         let folder = copy_of(&place.outside, WRITABLE).step("mount the cell's folder")?;
         move_into_link_name_space(template.as_fd(), Some(LinkNameSpaceType::Mount))
             .step("enter the prepared mounts")?;
@@ -91,21 +93,25 @@ impl Namespaces {
 
         // The warden reports a cell that passes its limit; this stops one that outruns the warden.
         let most_processes = cell.limits.processes().saturating_mul(2).saturating_add(16);
-        self.mount_proc(most_processes).step("mount /proc")?;
+        let own_limits =
+            self.mount_proc(most_processes, cell.protects_writable).step("mount /proc")?;
 
         enter_network(network).step("make a network namespace")?;
         let listeners = listen(&cell.ports)?;
 
         self.new_user_namespace(self.user)?;
         processes::lower_limit(Resource::Nproc, most_processes).step("limit processes")?;
-        Ok((folder, listeners))
+        let deputy = own_limits.map(guard_removals).transpose()?.flatten();
+        Ok(Confinement { folder, listeners, deputy })
     }
 
-    fn mount_proc(&self, most_processes: u64) -> io::Result<()> {
+    /// If asked, returns a writable handle on the limits of whichever user namespace uses it.
+    fn mount_proc(&self, most_processes: u64, wants_limits: bool) -> io::Result<Option<File>> {
         // Relative paths go on leading to the template's read-only one.
         chdir(c"/proc")?;
         let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
         mount(c"proc", c"/proc", c"proc", flags, None)?;
+        let limits = wants_limits.then(|| File::open("/proc/sys/user")).transpose()?;
         if let Some(controls) = &self.kernel_controls {
             // Root is exempt from the limit on processes, but not from running out of numbers.
             if has_private_pid_max() {
@@ -118,8 +124,25 @@ impl Namespaces {
                 mount_bind_recursive(name, Path::new("/proc").join(name))?;
             }
         }
-        Ok(chdir(c"/")?)
+        chdir(c"/")?;
+        Ok(limits)
     }
+}
+
+/// Where the deputy cannot work, because the kernel is older than 5.19 or something around the Runner
+/// takes calls already, nested namespaces are forbidden instead.
+fn guard_removals(own_limits: File) -> Result<Option<Deputy>, Fault> {
+    if processes::in_child(|| Deputy::Removals.enforce().map(drop)).is_err() {
+        openat(own_limits, c"max_user_namespaces", OFlags::WRONLY, Mode::empty())
+            .and_then(|limit| rustix::io::write(limit, b"0"))
+            .step("forbid nested namespaces")?;
+        return Ok(None);
+    }
+    // The warden must see into its callers, but remove no more than they could.
+    let (kept, none) = (CapabilitySet::SYS_PTRACE, CapabilitySet::empty());
+    set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable: none })
+        .step("drop privileges")?;
+    Ok(Some(Deputy::Removals))
 }
 
 fn enter_network(unused: Option<OwnedFd>) -> io::Result<()> {

@@ -6,11 +6,15 @@ use rustix::{
     io::Errno,
     process::{
         Pid, Resource, Rlimit, Signal, WaitOptions, WaitStatus, getpid, getrlimit, kill_process,
-        kill_process_group, set_child_subreaper, setrlimit, wait,
+        kill_process_group, set_child_subreaper, setrlimit, wait, waitpid,
     },
+    thread::UnshareFlags,
 };
 
-use crate::error::{Fault, Step};
+use crate::{
+    error::{Fault, Step},
+    sys,
+};
 
 /// Makes a process whose parent ends a child of this one, so that none can slip away.
 pub(super) fn adopt_orphans() -> Result<(), Fault> {
@@ -20,6 +24,16 @@ pub(super) fn adopt_orphans() -> Result<(), Fault> {
 pub(super) fn lower_limit(resource: Resource, most: u64) -> io::Result<()> {
     let most = Some(getrlimit(resource).current.map_or(most, |current| current.min(most)));
     Ok(setrlimit(resource, Rlimit { current: most, maximum: most })?)
+}
+
+/// Does something that changes a process for good, in a copy of this one.
+pub(super) fn in_child(work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let code_of = |error: io::Error| error.raw_os_error().unwrap_or(libc::EIO);
+    let child = sys::fork(UnshareFlags::empty(), || work().map_or_else(code_of, |()| 0))?;
+    match waitpid(Some(child), WaitOptions::empty())?.and_then(|(_, end)| end.exit_status()) {
+        Some(0) => Ok(()),
+        code => Err(io::Error::from_raw_os_error(code.unwrap_or(libc::EIO))),
+    }
 }
 
 /// Collects the children that have ended, and returns whether any is left.

@@ -2,7 +2,6 @@
 
 use std::{
     fs, io,
-    os::fd::{BorrowedFd, OwnedFd},
     path::{Path, PathBuf},
 };
 
@@ -16,7 +15,7 @@ use rustix::{
     thread::{CapabilitySet, CapabilitySets, set_capabilities},
 };
 
-use super::{deputy, seccomp, template::locate};
+use super::{seccomp, template::locate};
 use crate::{
     Folder,
     error::{Fault, Step},
@@ -108,18 +107,17 @@ impl Rules {
         Ok(())
     }
 
-    /// Confines this process for good, and returns the calls that it hands over.
-    pub(super) fn enforce(&self) -> io::Result<OwnedFd> {
+    /// Confines this process for good.
+    pub(super) fn enforce(&self) -> io::Result<()> {
         let status = self.ruleset.try_clone()?.restrict_self().map_err(io::Error::other)?;
         if status.ruleset == RulesetStatus::NotEnforced {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        seccomp::install(seccomp::without_namespaces())?;
-        seccomp::hand_over(&deputy::calls())
+        seccomp::install(seccomp::without_namespaces())
     }
 
-    pub(super) fn answer(&self, calls: BorrowedFd<'_>) {
-        deputy::answer(calls, &self.writable);
+    pub(super) fn writable(&self) -> &[PathBuf] {
+        &self.writable
     }
 }
 

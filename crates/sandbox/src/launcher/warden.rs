@@ -15,15 +15,14 @@ use rustix::{
     fs::CWD,
     io::retry_on_intr,
     process::{
-        DumpableBehavior, Pid, PidfdFlags, WaitOptions, WaitStatus, pidfd_open,
-        set_dumpable_behavior, setsid, waitpid,
+        DumpableBehavior, Pid, PidfdFlags, WaitStatus, pidfd_open, set_dumpable_behavior, setsid,
     },
-    thread::UnshareFlags,
 };
 
 use super::{
     Launcher,
     command::{self, Started},
+    deputy::Deputy,
     folders, full,
     processes::{self, Process},
     reduced::Rules,
@@ -32,7 +31,7 @@ use super::{
 use crate::{
     Exit, Folder, Limit, Limits, Place,
     error::{Fault, Step},
-    sys, tree,
+    tree,
     wire::{self, Invocation, Order, Report, Specification},
 };
 
@@ -44,8 +43,7 @@ struct Warden<'a> {
     channel: &'a OwnedFd,
     folder: OwnedFd,
     limits: Limits,
-    /// At `reduced`, only the commands are confined.
-    rules: Option<Arc<Rules>>,
+    deputy: Option<Arc<Deputy>>,
 }
 
 pub(super) fn serve(
@@ -61,24 +59,18 @@ pub(super) fn serve(
     // A process cannot join a group of another session, so cells stay apart.
     setsid().step("start a session")?;
 
-    let (folder, listeners) = if let Some(namespaces) = &launcher.namespaces {
-        let template =
-            prepared.next().ok_or(io::ErrorKind::InvalidInput).step("receive the mounts")?;
-        namespaces.confine(&cell, &place, template, prepared.next())?
-    } else {
-        processes::adopt_orphans()?;
-        let folder = tree::open_folder(CWD, &place.outside).step("open the cell's folder")?;
-        (folder, listen(&Vec::from_iter(cell.ports.iter().copied().filter(|&port| port == 0)))?)
+    let Confinement { folder, listeners, deputy } = match &launcher.namespaces {
+        Some(namespaces) => {
+            let template =
+                prepared.next().ok_or(io::ErrorKind::InvalidInput).step("receive the mounts")?;
+            namespaces.confine(&cell, &place, template, prepared.next())?
+        }
+        None => Confinement::without_namespaces(&cell, &place.outside)?,
     };
     // Its descriptors and its memory are then closed to the commands.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).step("shield the warden")?;
 
-    let rules = cell.layout.as_ref().map(|layout| {
-        let bound = listeners.iter().flat_map(TcpListener::local_addr).map(|at| at.port());
-        let fixed = cell.ports.iter().copied().filter(|&port| port != 0);
-        Rules::new(layout, &place.outside, &Vec::from_iter(bound.chain(fixed))).map(Arc::new)
-    });
-    let warden = Warden { channel, folder, limits: cell.limits, rules: rules.transpose()? };
+    let warden = Warden { channel, folder, limits: cell.limits, deputy: deputy.map(Arc::new) };
     warden.probe(&place.inside).step("write to staging from inside")?;
     let handles = Vec::from_iter(listeners.iter().map(AsFd::as_fd));
     if wire::send(channel, &Report::Ready, &handles).is_ok() {
@@ -89,6 +81,25 @@ pub(super) fn serve(
     let network = launcher.namespaces.as_ref().and_then(|_| full::unused_network());
     wire::send(channel, &Report::Vacated, network.as_ref().map(AsFd::as_fd).as_slice())
         .step("hand the cell's folders on")
+}
+
+pub(super) struct Confinement {
+    /// The one that holds the cell's folders.
+    pub folder: OwnedFd,
+    pub listeners: Vec<TcpListener>,
+    pub deputy: Option<Deputy>,
+}
+
+impl Confinement {
+    fn without_namespaces(cell: &Specification, path: &Path) -> Result<Confinement, Fault> {
+        processes::adopt_orphans()?;
+        let folder = tree::open_folder(CWD, path).step("open the cell's folder")?;
+        let (free, mut ports): (Vec<_>, Vec<_>) = cell.ports.iter().partition(|&&port| port == 0);
+        let listeners = listen(&free)?;
+        ports.extend(listeners.iter().flat_map(TcpListener::local_addr).map(|at| at.port()));
+        let rules = cell.layout.as_ref().map(|layout| Rules::new(layout, path, &ports));
+        Ok(Confinement { folder, listeners, deputy: rules.transpose()?.map(Deputy::Reduced) })
+    }
 }
 
 /// Listens on loopback, in the order given.
@@ -109,14 +120,11 @@ pub(super) fn listen(ports: &[u16]) -> Result<Vec<TcpListener>, Fault> {
 
 impl Warden<'_> {
     fn probe(&self, inside: &Path) -> io::Result<()> {
-        let Some(rules) = &self.rules else { return folders::probe(inside) };
-        let child = sys::fork(UnshareFlags::empty(), || {
-            let probed = rules.enforce().and_then(|_| folders::probe(inside));
-            probed.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0)
-        })?;
-        match waitpid(Some(child), WaitOptions::empty())?.and_then(|(_, end)| end.exit_status()) {
-            Some(0) => Ok(()),
-            code => Err(io::Error::from_raw_os_error(code.unwrap_or(libc::EIO))),
+        match &self.deputy {
+            Some(deputy) if matches!(**deputy, Deputy::Reduced(_)) => {
+                processes::in_child(|| deputy.enforce().and_then(|_| folders::probe(inside)))
+            }
+            _ => folders::probe(inside),
         }
     }
 
@@ -132,7 +140,7 @@ impl Warden<'_> {
     }
 
     fn run(&self, invocation: Invocation, streams: Vec<OwnedFd>) -> Result<Exit, Fault> {
-        let command = command::start(invocation, streams, self.rules.clone())?;
+        let command = command::start(invocation, streams, self.deputy.clone())?;
         report(self.channel, Report::Started);
         let mut exit = Exit::Signal(libc::SIGKILL);
         let mut note_end = |pid, status: WaitStatus| {
@@ -164,10 +172,10 @@ impl Warden<'_> {
             if events[..2].iter().any(|event| !event.revents().is_empty()) {
                 return Ok(None);
             }
-            if let Some((calls, rules)) = events.get(2).zip(self.rules.as_ref())
+            if let Some((calls, deputy)) = events.get(2).zip(self.deputy.as_ref())
                 && calls.revents().contains(PollFlags::IN)
             {
-                rules.answer(calls.as_fd());
+                deputy.answer(calls.as_fd());
             }
             let now = Instant::now();
             if now >= next_check {

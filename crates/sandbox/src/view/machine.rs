@@ -23,6 +23,7 @@ const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const TEMP_FOLDERS: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 
+#[derive(Default)]
 pub(crate) struct Machine {
     pub environment: Vec<(String, OsString)>,
     pub(super) draft: Draft,
@@ -37,9 +38,9 @@ impl Machine {
         let temp_folders = TEMP_FOLDERS.iter().map(PathBuf::from).chain([env::temp_dir()]);
         let mut machine = Machine {
             environment: locale(),
-            draft: Draft::default(),
             homes: homes.flat_map(fs::canonicalize).collect(),
             temp_folders: temp_folders.flat_map(fs::canonicalize).collect(),
+            ..Machine::default()
         };
         for path in PROGRAMS.iter().chain(&[SETTINGS, PROCESSORS]) {
             machine.show(Path::new(path), Access::Read);
@@ -49,7 +50,7 @@ impl Machine {
         }
         machine.show(Path::new("/tmp"), Access::Empty);
         machine.show(executable, Access::Read);
-        machine.deny_private_settings();
+        machine.deny_private(Path::new(SETTINGS));
         toolchains::add(&mut machine);
         machine
     }
@@ -63,8 +64,8 @@ impl Machine {
     }
 
     /// A setting is public if every user can read it. Root, above all, can read more.
-    fn deny_private_settings(&mut self) {
-        let mut pending = Vec::from_iter(fs::canonicalize(SETTINGS));
+    fn deny_private(&mut self, settings: &Path) {
+        let mut pending = Vec::from_iter(fs::canonicalize(settings));
         while let Some(folder) = pending.pop() {
             let listed = survey::list(&folder, |entry, kind| {
                 if kind.is_symlink() {
@@ -117,4 +118,33 @@ fn account_home() -> Option<PathBuf> {
             _ => None,
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn only_settings_that_everyone_can_read_are_public() {
+        let scratch = tempfile::tempdir().unwrap();
+        let etc = scratch.path().canonicalize().unwrap();
+        for folder in ["open", "closed"] {
+            fs::create_dir(etc.join(folder)).unwrap();
+        }
+        for file in ["open/hosts", "open/shadow", "closed/key"] {
+            fs::write(etc.join(file), "").unwrap();
+        }
+        for (path, mode) in
+            [("open", 0o755), ("open/hosts", 0o644), ("open/shadow", 0o640), ("closed", 0o750)]
+        {
+            fs::set_permissions(etc.join(path), fs::Permissions::from_mode(mode)).unwrap();
+        }
+
+        let mut machine = Machine::default();
+        machine.deny_private(&etc);
+
+        assert!(machine.draft.denied().eq(&[etc.join("closed"), etc.join("open/shadow")]));
+    }
 }

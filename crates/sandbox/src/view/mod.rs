@@ -126,7 +126,7 @@ impl Builder<'_> {
         Ok(self.draft.add_links(resolved))
     }
 
-    /// Returns the `.git` entries in it.
+    /// Returns what must stay in place in it.
     fn add_workdir(
         &mut self,
         workdir: &Path,
@@ -146,21 +146,22 @@ impl Builder<'_> {
             return Ok(Vec::new());
         }
         self.draft.set(workdir, if writable { Access::Write } else { Access::Read });
-        let mut repositories = Vec::new();
+        let mut kept = Vec::new();
         for (path, finding) in survey::walk(workdir, &self.hidden, &mut self.stamps) {
             match finding {
-                Finding::Repository => repositories.push(path),
+                Finding::Repository => kept.push(path),
                 Finding::Unsafe => self.draft.deny(&path),
                 // `.env` may be a link to the file that holds the secrets.
                 Finding::Dotenv => match resolve(&path) {
-                    Ok(Resolved { real, .. }) if real.starts_with(workdir) => {
-                        self.draft.deny(&real)
+                    Ok(Resolved { real, links }) if real.starts_with(workdir) => {
+                        self.draft.deny(&real);
+                        kept.extend((!links.is_empty()).then_some(path));
                     }
                     _ => {}
                 },
             }
         }
-        Ok(repositories)
+        Ok(kept)
     }
 
     fn add_readable(&mut self, path: &Path, workdir: Option<&Path>) -> Result<(), Error> {
