@@ -1,23 +1,26 @@
 //! The real agent CLIs, confined and gated, with a scripted model.
 
 mod codex_review;
+mod compaction;
 mod logins;
 mod user_defined;
 
-use std::sync::{
-    Mutex, MutexGuard, PoisonError,
-    atomic::{AtomicUsize, Ordering},
-};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use sekisho_mock_provider::{MockProvider, Received, Reply};
 use serde_json::{Value, json};
 
-use crate::support::{Project, REAL_KEY, installed};
+use crate::{
+    support::{Project, REAL_KEY, installed},
+    workspaces::shell,
+};
 
 #[derive(Clone, Copy)]
 struct Cli {
     agent: &'static str,
     model: &'static str,
+    /// Newer models are sent other tools and request fields.
+    newest_model: &'static str,
     /// The tool that runs a command, and the name of its argument.
     shell: (&'static str, &'static str),
     instructions_file: &'static str,
@@ -28,6 +31,7 @@ struct Cli {
 const CODEX: Cli = Cli {
     agent: "codex",
     model: "openai/gpt-5.5",
+    newest_model: "openai/gpt-6.3-astra",
     shell: ("exec_command", "cmd"),
     instructions_file: "AGENTS.md",
     project_settings: &[(
@@ -38,6 +42,7 @@ const CODEX: Cli = Cli {
 const CLAUDE: Cli = Cli {
     agent: "claude",
     model: "anthropic/claude-sonnet-4-5",
+    newest_model: "anthropic/claude-opus-5-6",
     shell: ("Bash", "command"),
     instructions_file: "CLAUDE.md",
     project_settings: &[
@@ -48,6 +53,7 @@ const CLAUDE: Cli = Cli {
 const GEMINI: Cli = Cli {
     agent: "gemini",
     model: "gemini/gemini-2.5-pro",
+    newest_model: "gemini/gemini-3.1-pro-preview",
     shell: ("run_shell_command", "command"),
     instructions_file: "GEMINI.md",
     project_settings: &[
@@ -58,6 +64,7 @@ const GEMINI: Cli = Cli {
 const OPENCODE: Cli = Cli {
     agent: "opencode",
     model: "openai/gpt-5.5",
+    newest_model: "anthropic/claude-opus-5-6",
     shell: ("bash", "command"),
     instructions_file: "AGENTS.md",
     project_settings: &[(
@@ -186,44 +193,32 @@ fn heeds_a_projects_instructions_but_not_its_settings(cli: Cli) {
     assert!(provider.generations()[0].contains("never sekisyo"));
 }
 
-/// Every command prints about 2,500 tokens, so the whole conversation would be twice the limit.
-fn compacts_and_finishes(cli: Cli) {
-    const STEPS: usize = 24;
-    const LIMIT: u64 = 36_000;
-    let step = AtomicUsize::new(0);
-    let provider = MockProvider::start(move |request| {
-        if asks_for_a_summary(request) {
-            return Reply::text("<state_snapshot>SUMMARY: some pages were read.</state_snapshot>");
-        }
-        match step.fetch_add(1, Ordering::Relaxed) {
-            page @ ..STEPS => cli.run(&format!(
-                "seq -f 'This is line %g of page {page}, which tells of nothing much at all.' 150"
-            )),
-            _ => Reply::text("Read them all."),
-        }
-    });
-    let project =
-        cli.project(&format!("\n    budget: {{ max_input_tokens: {LIMIT} }}")).provider(&provider);
+/// In a clone, with the job's `PATH` and secrets.
+fn works_in_a_clone(cli: Cli) {
+    let command = r#"echo "$(command -v opencode) ${#FEED_TOKEN}" >found; git add found; git commit -qm found"#;
+    let provider = MockProvider::sequence([cli.run(command), Reply::text("Done.")]);
+    let project = Cli { model: cli.newest_model, ..cli }
+        .project("\n    workspace: { repo: . }\n    secrets: [FEED_TOKEN]")
+        .env("FEED_TOKEN", "twelve-chars")
+        .provider(&provider);
+    shell(&project.path("flow"), "git init -q; git add .; git commit -qm first");
 
-    let run = project.run(&[]).exits(0).json();
+    project.run(&[]).exits(0);
 
-    assert_eq!(run["jobs"]["work"]["result"], "Read them all.");
-    let requests = provider.generations();
-    let last = requests.last().unwrap();
-    assert!(last.contains("SUMMARY") && !last.contains("line 9 of page 0,"));
-    assert!(requests.iter().any(|request| request.contains("line 9 of page 0,")));
-    let sends = project.list("sends");
-    let admitted = sends.iter().filter(|send| send["decision"] == "admitted");
-    assert!(admitted.clone().all(|send| send["estimate"].as_u64().unwrap() <= LIMIT));
-    assert_eq!(admitted.count(), requests.len());
+    let patch = project.read("out/latest/work/changes.patch");
+    assert!(patch.ends_with("/.bin/opencode 12\n"), "{patch}");
+    assert_eq!(patch.matches("diff --git").count(), 1, "{patch}");
+    let offered = provider.generations()[0].text();
+    let searches = ["web_search", "google_web_search", "WebSearch", "websearch"];
+    assert!(!offered.lines().any(|line| searches.contains(&line)));
 }
 
-fn asks_for_a_summary(request: &Received) -> bool {
-    let by_codex = request.header("x-codex-turn-metadata");
-    by_codex.is_some_and(|metadata| metadata.contains(r#""request_kind":"compaction""#))
-        || ["create a detailed summary", "into a concise, structured XML", "anchored summary"]
-            .iter()
-            .any(|words| request.contains(words))
+fn leaves_a_rejected_key_to_the_gate_to_explain(cli: Cli) {
+    let provider = MockProvider::sequence([Reply::error(401, "Incorrect API key.")]);
+
+    let run = cli.project("").provider(&provider).run(&[]).exits(1).json();
+
+    assert_eq!(run["jobs"]["work"]["refusal"]["code"], "key_rejected");
 }
 
 macro_rules! each_cli {
@@ -234,7 +229,8 @@ macro_rules! each_cli {
             each_cli!(@test delivers_after_a_repair, $cli, "full");
             each_cli!(@test refuses, $cli);
             each_cli!(@test heeds_a_projects_instructions_but_not_its_settings, $cli);
-            each_cli!(@test compacts_and_finishes, $cli);
+            each_cli!(@test works_in_a_clone, $cli);
+            each_cli!(@test leaves_a_rejected_key_to_the_gate_to_explain, $cli);
 
             #[test]
             #[ignore = "needs the agent CLIs"]

@@ -21,7 +21,7 @@ fn project(workflow: &str) -> Project {
 }
 
 #[track_caller]
-fn shell(folder: &Path, script: &str) -> String {
+pub fn shell(folder: &Path, script: &str) -> String {
     let identity =
         ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
     let output = Command::new("sh")

@@ -12,28 +12,42 @@ files:
     model_providers:
       # Named "OpenAI", it would compact on the server, into a form that the gate cannot measure.
       sekisho: { name: sekisho, base_url: "${{ base_url }}", env_key: OPENAI_API_KEY }
-    # The job's sandbox confines it.
-    sandbox_mode: danger-full-access
-    approval_policy: never
     # It gives up on a refused send, so it has to compact ahead of time.
     model_context_window: ${{ input_limit }}
     model_auto_compact_token_limit: ${{ compact_at }}
+    # A login shell would reset PATH, and lose the job's toolchains.
+    allow_login_shell: false
     web_search: disabled
     check_for_update_on_startup: false
     analytics: { enabled: false }
     feedback: { enabled: false }
     features: { plugins: false, apps: false, unbounded_connection_retries: false }
 variants:
+  - when: { auto_review: false }
+    files:
+      # The job's sandbox confines it.
+      .codex/config.toml: { sandbox_mode: danger-full-access, approval_policy: never }
   - when: { auto_review: true }
     # Without a model catalogue, the work model would review its own commands.
     setup: codex debug models --bundled >"$CODEX_HOME/models.json"
     files:
       .codex/config.toml:
         model_catalog_json: ${{ home }}/.codex/models.json
-        sandbox_mode: workspace-write
         approval_policy: on-request
         approvals_reviewer: auto_review
+  - when: { auto_review: true, workdir_writable: true }
+    files:
+      .codex/config.toml:
+        sandbox_mode: workspace-write
         sandbox_workspace_write: { writable_roots: ["${{ staging }}"], exclude_slash_tmp: true }
+  # Under `workspace-write`, every command would fail to make its mount points in the folder.
+  - when: { auto_review: true, workdir_writable: false }
+    files:
+      .codex/config.toml:
+        default_permissions: sekisho
+        permissions:
+          sekisho:
+            filesystem: { ":root": read, ":tmpdir": write, "${{ staging }}": write }
 output:
   - when: { type: thread.started }
     session: ${{ thread_id }}

@@ -14,14 +14,18 @@ env:
     instructions: ["${{ workdir }}/AGENTS.md"]
     permission: allow
     share: disabled
+    # It compacts at `limit.input` less this.
+    compaction: { reserved: 0 }
     provider:
       sekisho:
         npm: "@ai-sdk/openai-compatible"
         options: { baseURL: "${{ base_url }}", apiKey: "${{ api_key }}" }
         models:
           ${{ model }}:
-            # It compacts when the input comes within `output` of `context`.
-            limit: { context: "${{ input_limit }}", output: "${{ output_limit }}" }
+            limit:
+              context: ${{ context_limit }}
+              input: ${{ compact_at }}
+              output: ${{ output_limit }}
 variants:
   - when: { provider: openai }
     env:

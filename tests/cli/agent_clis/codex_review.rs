@@ -19,7 +19,9 @@ fn escalating(command: &str) -> MockProvider {
 }
 
 fn project(job: &str, provider: &MockProvider) -> Project {
-    CODEX.project(&format!("{DRAFT}\n    auto_review: true{job}")).provider(provider)
+    // Codex then rejects any setting of ours that it does not know.
+    let job = format!("{DRAFT}\n    auto_review: true\n    agent_args: [--strict-config]{job}");
+    CODEX.project(&job).provider(provider)
 }
 
 #[test]
@@ -74,7 +76,9 @@ fn its_own_sandbox_lets_it_write_staging_but_not_its_home() {
             provider.generations()[1].json["input"].as_array().unwrap().last().unwrap().to_string();
         assert!(told.contains("confined2"), "{told}");
         run.exits(0);
+        let left = std::fs::read_dir(project.path("flow")).unwrap().count();
         assert_eq!(project.path("flow/made").exists(), is_writable);
+        assert_eq!(left, 2 + usize::from(is_writable), "its mount points were left behind");
         assert_eq!(sends(&project), ["gpt-5.5 admitted"; 2]);
     }
 }
