@@ -155,10 +155,6 @@ fn is_host(entry: &str) -> bool {
     let with_port =
         entry.rsplit_once(':').filter(|(_, port)| port.parse::<std::num::NonZeroU16>().is_ok());
     let host = with_port.map_or(entry, |(host, _)| host);
-    // This machine is reached only by forwarding a port.
-    if with_port.is_none() && ["localhost", "127.0.0.1", "[::1]"].contains(&host) {
-        return false;
-    }
     let is_label = |label: &str| {
         !label.is_empty()
             && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
