@@ -6,7 +6,7 @@ use std::{
     net::TcpListener,
     os::fd::{AsFd, OwnedFd},
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
 };
 
 use serde::{Deserialize, Serialize};
@@ -45,16 +45,29 @@ pub struct Cell {
     warden: Arc<Warden>,
     root: Place,
     listeners: Vec<TcpListener>,
+    writes_workdir: bool,
     running: bool,
     last_exit: Option<Exit>,
 }
 
 impl Cell {
-    pub(crate) async fn new(shared: Arc<Shared>, warden: Warden) -> Result<Cell, Error> {
+    pub(crate) async fn new(
+        shared: Arc<Shared>,
+        warden: Warden,
+        writes_workdir: bool,
+    ) -> Result<Cell, Error> {
         let listeners = warden.channel.ready().await?.into_iter().map(Into::into).collect();
         let root = Place::of_cell(shared.level, &shared.cells, warden.number);
         let warden = Arc::new(warden);
-        Ok(Cell { shared, warden, root, listeners, running: false, last_exit: None })
+        Ok(Cell {
+            shared,
+            warden,
+            root,
+            listeners,
+            writes_workdir,
+            running: false,
+            last_exit: None,
+        })
     }
 
     pub fn folder(&self, folder: Folder) -> Place {
@@ -108,7 +121,10 @@ impl Cell {
         self.running = matches!(report, Ok(Report::Started));
         match report? {
             Report::Started => {}
-            Report::Ended(exit) => self.last_exit = Some(exit),
+            Report::Ended(exit) => {
+                self.shared.has_written.fetch_or(self.writes_workdir, Ordering::SeqCst);
+                self.last_exit = Some(exit);
+            }
             Report::Failed(fault) => return Err(fault.into()),
             Report::Ready | Report::Vacated => return Err(Error::Lost),
         }

@@ -12,7 +12,7 @@ use std::{
     process::Stdio,
     sync::{
         Arc, Mutex, PoisonError,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -53,6 +53,8 @@ pub(crate) struct Shared {
     pub level: Level,
     pub cells: PathBuf,
     pub machine: Arc<Machine>,
+    /// Set when a command that could write to its workdir ends.
+    pub has_written: AtomicBool,
     launcher: Channel,
     next_number: AtomicU64,
     retired: Mutex<Vec<Arc<Warden>>>,
@@ -115,6 +117,7 @@ impl Sandbox {
             level,
             cells,
             machine: Arc::new(Machine::survey(&options.launcher)),
+            has_written: AtomicBool::new(false),
             launcher: channel,
             next_number: AtomicU64::new(0),
             retired: Mutex::default(),
@@ -156,6 +159,9 @@ impl Sandbox {
     pub async fn open(&self, policy: &Policy) -> Result<Cell, Error> {
         let warden = {
             let mut all = self.prepared.lock().await;
+            if self.shared.has_written.swap(false, Ordering::SeqCst) {
+                all.iter_mut().flat_map(|prepared| &mut prepared.view).for_each(View::distrust);
+            }
             let known = all.iter().position(|prepared| prepared.policy == *policy);
             let mut prepared = self.refresh(policy, known.map(|index| all.remove(index))).await?;
             // A policy that is used only once gets no spare.
@@ -169,12 +175,9 @@ impl Sandbox {
                 all.remove(0);
             }
             all.push(prepared);
-            if policy.workdir_writable {
-                all.iter_mut().flat_map(|prepared| &mut prepared.view).for_each(View::distrust);
-            }
             warden.ok_or(Error::Lost)?
         };
-        Cell::new(self.shared.clone(), warden).await
+        Cell::new(self.shared.clone(), warden, policy.workdir_writable).await
     }
 
     /// Keeps what was prepared for as long as it fits the files as they are now.

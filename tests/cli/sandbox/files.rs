@@ -155,7 +155,8 @@ fn the_home_folder_is_not_exposed_by_being_the_workdir() {
 #[test]
 fn a_dotenv_that_appears_during_a_run_is_covered_too() {
     at(WITH_CONTROL, |site| {
-        site.write("flow/app/main.py", "");
+        // A tree this large is not looked at anew for every job.
+        (0..100).for_each(|number| site.write(&format!("flow/app/{number}/main.py"), ""));
         let (allowed, refused) = (["cat app/plain"], ["cat app/.env"]);
         let ran = site.run(json!({
             "first": { "run": "true" },

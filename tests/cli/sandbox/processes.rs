@@ -139,6 +139,29 @@ fn a_job_inherits_no_terminal_and_no_descriptor() {
 }
 
 #[test]
+fn a_program_that_cannot_start_is_explained() {
+    at(CONFINED, |site| {
+        site.write("flow/plain.sh", "echo");
+        site.write("flow/crlf.sh", "#!/bin/sh\r\necho\r\n");
+        for (program, cause) in
+            [("absent", "not found"), ("./plain.sh", "chmod +x"), ("./crlf.sh", "CRLF")]
+        {
+            let ran = site.run(json!({ "job": { "run": [program] } }));
+            let reason = ran.json["jobs"]["job"]["refusal"]["reason"].as_str().unwrap();
+            assert!(reason.contains(program) && reason.contains(cause), "{reason}");
+        }
+    });
+}
+
+#[test]
+fn a_long_command_line_arrives_whole() {
+    at(CONFINED, |site| {
+        let ran = site.run(json!({ "job": { "run": ["echo", "語".repeat(30_000)] } }));
+        assert_eq!(ran.result("job"), "語".repeat(30_000));
+    });
+}
+
+#[test]
 fn a_job_that_passes_a_limit_is_stopped() {
     let cases = [
         (

@@ -112,5 +112,14 @@ fn the_sandbox_of_codex_works_inside_full() {
             &[&nested("touch made"), "touch $HOME/x"],
             &[&nested("touch $HOME/y")],
         );
+
+        // Here the warden makes its removals and renames.
+        let editing =
+            format!("codex sandbox {settings} -- sh -ec 'touch a; mv a b; mkdir c; rm -r b c'");
+        site.expect(
+            json!({ "workspace": "write" }),
+            &[&editing],
+            &[&nested("rm $SEKISHO_WORKDIR/workflow.yaml")],
+        );
     });
 }

@@ -179,8 +179,10 @@ fn mount_folders(folder: &OwnedFd, inside: &Path) -> io::Result<()> {
     }
     sys::restrict_mount(CWD, Folder::Inputs.under(inside), READ_ONLY, Reach::Mount)?;
     symlink(Folder::Home.under(inside), Folder::Home.under(top))?;
-    // One is missing where the machine's own folder above it is shown.
-    for (number, target) in scratch().iter().filter(|target| target.is_dir()).enumerate() {
+    // One may be missing, or hold something, where the machine's own folders are shown.
+    let is_free =
+        |target: &&PathBuf| fs::read_dir(target).is_ok_and(|mut found| found.next().is_none());
+    for (number, target) in scratch().iter().filter(is_free).enumerate() {
         let source = top.join(format!("scratch-{number}"));
         DirBuilder::new().mode(0o700).create(&source)?;
         mount_bind(source, target)?;

@@ -34,6 +34,7 @@ pub(crate) struct View {
 
 impl View {
     pub(crate) fn new(machine: &Machine, policy: &Policy, cells: &Path) -> Result<View, Error> {
+        let start = Instant::now();
         let mut builder = Builder {
             machine,
             draft: machine.draft.clone(),
@@ -69,7 +70,9 @@ impl View {
         for path in machine.draft.denied() {
             stamps.watch_identity(path);
         }
-        Ok(View { layout: draft.finish(), stamps, trusted_until: None })
+        let mut view = View { layout: draft.finish(), stamps, trusted_until: None };
+        view.looked(start);
+        Ok(view)
     }
 
     pub(crate) fn layout(&self) -> &Layout {
@@ -84,11 +87,13 @@ impl View {
             return true;
         }
         let current = self.stamps.hold();
-        if self.stamps.len() > FEW_STAMPS {
-            let pause = (start.elapsed() * 50).min(Duration::from_secs(1));
-            self.trusted_until = Some(start + pause);
-        }
+        self.looked(start);
         current
+    }
+
+    fn looked(&mut self, start: Instant) {
+        let pause = (start.elapsed() * 50).min(Duration::from_secs(1));
+        self.trusted_until = (self.stamps.len() > FEW_STAMPS).then(|| Instant::now() + pause);
     }
 
     /// Has the next [`View::is_current`] really look.
