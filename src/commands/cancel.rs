@@ -21,9 +21,9 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result {
-        let (mut store, run) = self.run.load()?;
+        let (mut store, id) = self.run.find()?;
         let run = Sitting::default()
-            .with_runner(&mut store, &Default::default(), |runner| runner.cancel(run))?;
+            .with_runner(&mut store, &Default::default(), |runner| runner.cancel(id))?;
         if run.status != RunStatus::Cancelled {
             return Err(Failure::Invalid(format!(
                 "run {} has already ended as {}",

@@ -114,7 +114,7 @@ impl Target {
             )));
         }
         let decision = decision(task, choice);
-        self.sitting.hold(&mut store, |runner| runner.decide(run, decision))
+        self.sitting.hold(&mut store, |runner| runner.decide(&run, decision))
     }
 
     fn waiting_task<'a>(&self, run: &'a Run) -> Result<&'a TaskState> {
@@ -126,7 +126,7 @@ impl Target {
                 format!("run {id} has no job `{name}`: `sekisho show {id}` lists its jobs")
             }
             ([], Some(task)) => {
-                let status = task.status(run.is_running());
+                let status = task.status();
                 format!(
                     "`{name}` is not waiting for a decision (it is {status}): see `sekisho show {id}`"
                 )

@@ -72,10 +72,7 @@ impl Args {
     }
 
     fn print(&self, store: &Store, run: &Run, task: &TaskState) -> Result<()> {
-        let what = task
-            .refusal
-            .as_deref()
-            .map_or_else(|| task.question().unwrap_or_default().to_owned(), text::refusal);
+        let what = closing::matter(task);
         ui::print(format_args!(
             "run {} of {}, {} ({}): {what}",
             run.id,

@@ -7,7 +7,11 @@ use sekisho_runner::run_json;
 use super::RunName;
 use crate::{
     error::Result,
-    ui::{self, closing::closing, progress, text},
+    ui::{
+        self,
+        closing::{self, closing},
+        progress, text,
+    },
 };
 
 const MAX_DETAIL_CHARACTERS: usize = 100;
@@ -50,13 +54,11 @@ impl Args {
 }
 
 fn row(run: &Run, job: &JobState, task: &TaskState) -> [String; 4] {
-    let status = if task.name.item.is_some() {
-        task.status(run.is_running())
-    } else {
-        job.status(run.is_running())
-    };
-    let outcome = match (&task.phase, &task.refusal) {
-        (Phase::Succeeded(accepted), _) => {
+    let status = if task.name.item.is_some() { task.status() } else { run.status_of(job) };
+    let face = run.face_of(job);
+    let outcome = match &task.phase {
+        _ if face.name.job != task.name.job => format!("in the place of {}", face.name),
+        Phase::Succeeded(accepted) => {
             let names = accepted.files.iter().map(|file| &*file.name);
             text::joined(
                 names.chain([&*text::one_line(
@@ -66,20 +68,19 @@ fn row(run: &Run, job: &JobState, task: &TaskState) -> [String; 4] {
                 ", ",
             )
         }
-        (Phase::Gathered | Phase::FannedOut, _) => {
+        Phase::Gathered | Phase::FannedOut => {
             format!(
                 "{} of {}",
                 job.items.values().filter(|item| item.has_succeeded()).count(),
                 job.items.len()
             )
         }
-        (Phase::Skipped(because), _) => progress::why_skipped(because),
-        (_, Some(refusal)) => text::refusal(refusal),
-        (_, None) => task.question().unwrap_or_default().to_owned(),
+        Phase::Skipped(because) => progress::why_skipped(because),
+        _ => closing::matter(task),
     };
     let took = match task.reused_from {
         Some(earlier) => format!("reused from {earlier}"),
-        None if task.ended_at.is_some() || (run.is_running() && task.phase == Phase::Running) => {
+        None if task.ended_at.is_some() || task.phase == Phase::Running => {
             progress::figures(run, task)
         }
         None => String::new(),

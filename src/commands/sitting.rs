@@ -68,7 +68,7 @@ impl Sitting {
             cancel.store(true, Ordering::Relaxed);
             let Some(decision) = first_answer(store, &run)? else { break };
             cancel.store(false, Ordering::Relaxed);
-            match self.with_runner(store, &cancel, |runner| runner.decide(run.clone(), decision)) {
+            match self.with_runner(store, &cancel, |runner| runner.decide(&run, decision)) {
                 Err(Error::Unfit { why, .. }) => ui::say(why),
                 next => run = next?,
             }
@@ -137,7 +137,7 @@ pub(super) fn decision(task: &TaskState, choice: Choice) -> Decision {
     let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     Decision {
         task: task.name.clone(),
-        on: task.since,
+        on: task.occasion(),
         by: user.unwrap_or_else(|| "a person".to_owned()),
         choice,
     }

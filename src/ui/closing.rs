@@ -66,13 +66,21 @@ fn next(commands: &[String]) -> String {
     lines.join("\n")
 }
 
+/// What a task that waits or was refused is about.
+pub(crate) fn matter(task: &TaskState) -> String {
+    match (&task.refusal, &task.phase) {
+        (Some(refusal), _) => text::refusal(refusal),
+        (None, Phase::Waiting(Wait::Resolution)) => {
+            "the Runner died while this job was running".to_owned()
+        }
+        (None, _) => task.question().unwrap_or_default().to_owned(),
+    }
+}
+
 /// One task that keeps the run from going on.
 fn stop(run: &Run, task: &TaskState) -> String {
-    let status = task.status(false);
-    let what = match (task.question(), &task.refusal) {
-        (_, Some(refusal)) => text::refusal(refusal),
-        (question, None) => question.unwrap_or_default().to_owned(),
-    };
+    let status = task.status();
+    let what = matter(task);
     let until = match task.phase {
         Phase::Waiting(Wait::Parked(Some(until))) => format!(" until {}", text::time(until)),
         _ => String::new(),

@@ -69,7 +69,7 @@ pub enum Prospect {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Decision {
     pub task: TaskName,
-    /// The message that made it wait. A decision on an earlier round or attempt is void.
+    /// Its [`crate::TaskState::occasion`]. A decision on an earlier round or attempt is void.
     pub on: MessageId,
     pub by: String,
     pub choice: Choice,
@@ -158,7 +158,7 @@ pub struct Launch {
 }
 
 /// What a private clone starts from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct WorkspaceSource {
     pub repo: String,
     pub reference: Option<String>,

@@ -5,7 +5,7 @@
 
 use jiff::Timestamp;
 use sekisho_engine::{Decision, Engine, Input, Run, Settings};
-use sekisho_protocol::{MessageId, Resumption, RunStatus};
+use sekisho_protocol::{MessageId, Resumption, RunId, RunStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -23,10 +23,10 @@ pub(crate) enum Letter {
 
 impl Runner<'_> {
     /// Records a person's decision, and goes on with the run unless another process is running it.
-    pub fn decide(&mut self, mut run: Run, decision: Decision) -> Result<Run, Error> {
+    pub fn decide(&mut self, run: &Run, decision: Decision) -> Result<Run, Error> {
         let (id, task, on) = (run.id, decision.task.clone(), decision.on);
         decision
-            .check(&*stored_plan(&run.start)?, &run)
+            .check(&*stored_plan(&run.start)?, run)
             .map_err(|why| Error::Unfit { task: task.clone(), why })?;
         if !self.store.journal.post(
             id,
@@ -36,7 +36,8 @@ impl Runner<'_> {
             let next = format!("if the run has not moved on, `sekisho resume {id}`");
             return Err(Error::Invalid(format!("`{task}` has been decided already; {next}")));
         }
-        let is_taken = |run: &Run| run.task(&task).is_none_or(|task| task.since != on);
+        let mut run = self.store.fold(id)?;
+        let is_taken = |run: &Run| run.task(&task).is_none_or(|task| task.occasion() != on);
         match self.own_unless(&mut run, is_taken)? {
             Some(ownership) => {
                 self.take_up(run, ownership, Resumption::default()).map_err(Error::resumable(id))
@@ -46,10 +47,9 @@ impl Runner<'_> {
     }
 
     /// Returns once no job of the run is left.
-    pub fn cancel(&mut self, mut run: Run) -> Result<Run, Error> {
-        let has_ended = |run: &Run| {
-            !matches!(run.status, RunStatus::Running | RunStatus::Interrupted | RunStatus::Waiting)
-        };
+    pub fn cancel(&mut self, id: RunId) -> Result<Run, Error> {
+        let mut run = self.store.fold(id)?;
+        let has_ended = |run: &Run| !matches!(run.status, RunStatus::Running | RunStatus::Waiting);
         loop {
             if has_ended(&run) {
                 return Ok(run);

@@ -56,7 +56,7 @@ impl Store {
 
         let mut collected = Collected::default();
         for run in &old {
-            if !self.journal.read(run.run, 0, 1)?.is_empty() {
+            if !self.is_removed(run.run)? {
                 collected.runs.push(run.run);
                 if !dry_run {
                     self.remove(run)?;

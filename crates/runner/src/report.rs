@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use sekisho_engine::{JobState, Phase, Run, TaskState};
-use sekisho_protocol::{Json, RunId, RunStatus, Spend, Usd};
+use sekisho_protocol::{Json, MessageId, RunId, RunStart, RunStatus, Spend, Usd};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, json};
 
@@ -40,6 +40,18 @@ impl RunSummary {
             original: run.original(),
         }
     }
+
+    /// A run without jobs, for one of which nothing else is left.
+    pub(crate) fn into_run(self) -> Run {
+        let start = RunStart { workflow: self.workflow, key: self.key, ..RunStart::default() };
+        Run {
+            status: self.status,
+            updated_at: self.updated_at,
+            out: self.out,
+            spend: Spend { cost: self.cost, tokens: self.tokens },
+            ..Run::new(MessageId { run: self.run, seq: 1 }, start.into(), self.started_at)
+        }
+    }
 }
 
 /// What `run --json` and `show --json` print.
@@ -54,8 +66,8 @@ pub fn run_json(run: &Run) -> Json {
 }
 
 pub(crate) fn job_json(run: &Run, job: &JobState) -> Json {
-    let mut report = task_json(run, &job.whole);
-    report["status"] = json!(job.status(run.is_running()));
+    let mut report = task_json(run, run.face_of(job));
+    report["status"] = json!(run.status_of(job));
     if job.round > 1 {
         report["round"] = json!(job.round);
     }
@@ -83,7 +95,7 @@ fn task_json(run: &Run, task: &TaskState) -> Json {
     let verification = task.verification.as_ref();
     let spend = run.spend_of(task);
     add("key", json!(task.name.item));
-    add("status", json!(task.status(run.is_running())));
+    add("status", json!(task.status()));
     add("refusal", json!(task.refusal));
     add("question", json!(task.question()));
     add("model", json!(issued.and_then(|task| task.model.as_ref())));

@@ -85,6 +85,9 @@ impl Runner<'_> {
         let Some(earlier) = self.store.runs(filter)?.pop() else { return self.start(new, None) };
         self.observer
             .notice(&format!("run {} has this key, so no new run is started", earlier.run));
+        if self.store.is_removed(earlier.run)? {
+            return Ok(earlier.into_run());
+        }
         let ownership = self.wait_for(&self.store.folder.owner_lock(earlier.run), "that run")?;
         let run = self.store.fold(earlier.run)?;
         self.take_up(run, ownership, Resumption { redo: true, ..Resumption::default() })

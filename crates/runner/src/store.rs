@@ -127,10 +127,15 @@ impl Store {
             let seen = run.last;
             self.catch_up(&mut run)?;
             if run.last == seen {
-                run.status = RunStatus::Interrupted;
+                run.mark_interrupted();
             }
         }
         Ok(run)
+    }
+
+    /// Whether `gc` has left only its summary.
+    pub(crate) fn is_removed(&self, id: RunId) -> Result<bool, Error> {
+        Ok(self.journal.read(id, 0, 1)?.is_empty())
     }
 
     pub(crate) fn fold(&self, id: RunId) -> Result<Run, Error> {

@@ -10,7 +10,7 @@ use sekisho_workflow::{Job, Kind, Workspace};
 use serde_json::json;
 
 use super::{At, Engine, scope::Scope};
-use crate::{Launch, WorkspaceSource};
+use crate::{Launch, TaskState, WorkspaceSource};
 
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(30);
@@ -129,6 +129,9 @@ impl Engine {
     }
 
     fn workspace(&self, at: At, scope: &Scope) -> Result<Option<WorkspaceSource>, Refusal> {
+        if let Some(clone) = self.job(at.job).clones_to_revise.get(&self.task(at).name.item) {
+            return Ok(Some(clone.clone()));
+        }
         Ok(Some(match &self.definition(at).process.workspace {
             Workspace::ReadOnly | Workspace::Write => return Ok(None),
             Workspace::Clone { repo, reference } => WorkspaceSource {
@@ -142,22 +145,11 @@ impl Engine {
             &Workspace::From(job) => {
                 let job = self.job(job);
                 let item = self.task(at).name.item.as_deref().filter(|_| job.outline.each);
-                let handed_on =
-                    job.task(item).and_then(|task| task.checkout.as_ref().zip(task.accepted()));
-                let (checkout, accepted) = handed_on.ok_or_else(|| {
+                job.task(item).and_then(TaskState::left_clone).ok_or_else(|| {
                     let name = &job.outline.name;
                     code::WORKSPACE_FAILED
                         .because(format!("`{name}` has no clone to hand on to this task"))
-                })?;
-                WorkspaceSource {
-                    repo: checkout.repo.clone(),
-                    reference: Some(checkout.commit.clone()),
-                    patch: accepted
-                        .files
-                        .iter()
-                        .find(|file| file.name == WorkspaceSource::PATCH)
-                        .cloned(),
-                }
+                })?
             }
         }))
     }

@@ -187,7 +187,7 @@ impl Engine {
 
     /// Every task of the run, each job's items before the job as a whole.
     fn all_tasks(&self) -> Vec<At> {
-        let jobs = self.run.jobs.values().enumerate().filter(|(_, job)| !job.outline.fallback);
+        let jobs = self.run.jobs.values().enumerate();
         jobs.flat_map(|(job, state)| {
             (0..state.items.len()).map(Some).chain([None]).map(move |item| At { job, item })
         })

@@ -33,8 +33,10 @@ impl Decision {
     }
 
     fn ruling(&self, plan: &Plan, run: &Run) -> Result<Ruling, Unfit> {
-        let task =
-            run.task(&self.task).filter(|task| task.since == self.on).ok_or(Unfit::NotWaiting)?;
+        let task = run
+            .task(&self.task)
+            .filter(|task| task.occasion() == self.on)
+            .ok_or(Unfit::NotWaiting)?;
         let Phase::Waiting(wait) = task.phase else { return Err(Unfit::NotWaiting) };
         let performer = run.jobs.get_index_of(task.fallback.as_deref().unwrap_or(&task.name.job));
         let job = &plan.jobs[performer.ok_or(Unfit::NotWaiting)?];

@@ -117,7 +117,7 @@ pub(super) fn files_view(accepted: &Accepted) -> Value {
 
 fn status_view(task: &TaskState) -> Value {
     // A fallback looks at a task that is pending again, but only so that the fallback can run.
-    let status = task.refused_status().unwrap_or_else(|| task.status(true));
+    let status = task.refused_status().unwrap_or_else(|| task.status());
     status.to_string().as_str().into()
 }
 

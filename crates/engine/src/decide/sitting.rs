@@ -198,12 +198,8 @@ impl Engine {
 
     /// What succeeded, less the drafts of loops that never came to a good end.
     fn publishable(&self) -> Vec<JobIndex> {
-        let mut published: Vec<_> = self
-            .run
-            .jobs
-            .values()
-            .map(|job| job.whole.has_succeeded() && !job.outline.fallback)
-            .collect();
+        let mut published: Vec<_> =
+            self.run.jobs.values().map(|job| job.whole.has_succeeded()).collect();
         for (sender, job) in self.plan.jobs.iter().enumerate() {
             if let Some(send_back) = job.send_back.as_ref().filter(|_| !self.ended_its_loop(sender))
             {

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use sekisho_protocol::{
-    Body, Event, JobOutline, JobStatus, Message, MessageId, Skip, TaskName, Value,
-};
+use sekisho_protocol::{Body, Event, JobOutline, Message, MessageId, Skip, TaskName, Value};
 
 use super::{Phase, TaskState};
+use crate::WorkspaceSource;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobState {
@@ -22,6 +21,10 @@ pub struct JobState {
     pub deadline: Option<Timestamp>,
     /// The `feedback` and `previous` that a loop gave it.
     pub(crate) sent_back: Option<(Value, Value)>,
+    /// For the job that a loop went back to, each item's clone from the round before.
+    pub(crate) clones_to_revise: IndexMap<Option<Arc<str>>, WorkspaceSource>,
+    /// For a fallback, the task that it last performed.
+    pub(super) stood_in_for: Option<TaskName>,
     /// How often it has sent its loop back.
     pub(crate) returns: u32,
     /// How many of its items have neither succeeded nor been refused.
@@ -44,6 +47,8 @@ impl JobState {
             items: IndexMap::new(),
             deadline: None,
             sent_back: None,
+            clones_to_revise: IndexMap::new(),
+            stood_in_for: None,
             returns: 0,
             open_items: 0,
             has_fresh_result: false,
@@ -57,19 +62,6 @@ impl JobState {
     /// The job as a whole, then its items.
     pub fn tasks(&self) -> impl Iterator<Item = &TaskState> {
         std::iter::once(&self.whole).chain(self.items.values())
-    }
-
-    /// While its items are under way, it stands as the one that most needs attention.
-    pub fn status(&self, runner_is_alive: bool) -> JobStatus {
-        use JobStatus::{Cancelled, Pending, Running, Unknown, Waiting};
-        if self.whole.phase != Phase::FannedOut {
-            return self.whole.status(runner_is_alive);
-        }
-        let any = |status| self.items.values().any(|item| item.status(runner_is_alive) == status);
-        [Running, Unknown, Waiting, Cancelled]
-            .into_iter()
-            .find(|&status| any(status))
-            .unwrap_or(Pending)
     }
 
     pub(super) fn task_mut(&mut self, item: Option<&str>) -> Option<&mut TaskState> {
@@ -87,9 +79,8 @@ impl JobState {
         };
     }
 
-    /// Returns the task that the message is about.
-    pub(super) fn apply(&mut self, item: Option<&str>, message: &Message) -> Option<&TaskState> {
-        let task = self.task_mut(item)?;
+    pub(super) fn apply(&mut self, item: Option<&str>, message: &Message) {
+        let Some(task) = self.task_mut(item) else { return };
         let was_open = !task.is_concluded();
         task.apply(message);
         let (is_open, is_fresh) = (!task.is_concluded(), task.reused_from.is_none());
@@ -116,6 +107,5 @@ impl JobState {
             Body::Event(Event::SentBack { .. }) => self.returns += 1,
             _ => {}
         }
-        self.task(item)
     }
 }

@@ -9,8 +9,8 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 pub use job::JobState;
 use sekisho_protocol::{
-    Body, Event, Message, MessageId, RunId, RunStart, RunStatus, SendRecord, Spend, TaskName, Usd,
-    Value,
+    Body, Event, JobStatus, Message, MessageId, RunId, RunStart, RunStatus, SendRecord, Spend,
+    TaskName, Usd, Value,
 };
 pub use task::{Checkout, Issued, Phase, TaskState, Wait};
 
@@ -53,14 +53,18 @@ impl Run {
     /// `None` unless the message is the start of a run.
     pub fn begin(first: &Message) -> Option<Self> {
         let Body::Event(Event::RunStarted(start)) = &first.body else { return None };
-        let jobs = start.jobs.iter().map(|job| (job.name.clone(), JobState::new(job, first.id)));
-        Some(Self {
-            id: first.id.run,
+        Some(Self::new(first.id, start.clone(), first.timestamp))
+    }
+
+    pub fn new(first: MessageId, start: Arc<RunStart>, started_at: Timestamp) -> Self {
+        let jobs = start.jobs.iter().map(|job| (job.name.clone(), JobState::new(job, first)));
+        Self {
+            id: first.run,
             start: start.clone(),
-            started_at: first.timestamp,
-            last: first.id,
-            updated_at: first.timestamp,
-            sitting: first.id,
+            started_at,
+            last: first,
+            updated_at: started_at,
+            sitting: first,
             status: RunStatus::Running,
             out: None,
             cancelled: false,
@@ -72,7 +76,19 @@ impl Run {
             jobs: jobs.collect(),
             sends: IndexMap::new(),
             spend: Spend::default(),
-        })
+        }
+    }
+
+    /// Shows a run whose Runner has died as the next Runner will find it. This is for looking at:
+    /// that Runner starts from the plain fold, and records what it finds.
+    pub fn mark_interrupted(&mut self) {
+        self.status = RunStatus::Interrupted;
+        let tasks =
+            self.jobs.values_mut().flat_map(|job| job.items.values_mut().chain([&mut job.whole]));
+        for task in tasks.filter(|task| task.phase == Phase::Running) {
+            task.phase =
+                if task.may_have_acted { Phase::Waiting(Wait::Resolution) } else { Phase::Pending };
+        }
     }
 
     /// Messages come in order, so one that is not past the last has been seen, and counts once.
@@ -125,21 +141,32 @@ impl Run {
 
     /// The jobs whose refusal nothing handled.
     pub fn failures(&self) -> impl Iterator<Item = &TaskState> {
-        let called_for_themselves = self.jobs.values().filter(|job| !job.outline.fallback);
-        called_for_themselves.map(|job| &job.whole).filter(|task| task.is_failure())
+        self.jobs.values().map(|job| &job.whole).filter(|task| task.is_failure())
+    }
+
+    /// The task that shows how a job stands. A fallback has none of its own, and is shown as the
+    /// one that it last performed.
+    pub fn face_of<'a>(&'a self, job: &'a JobState) -> &'a TaskState {
+        job.stood_in_for.as_ref().and_then(|name| self.task(name)).unwrap_or(&job.whole)
+    }
+
+    /// While its items are under way, a job stands as the one that most needs attention.
+    pub fn status_of(&self, job: &JobState) -> JobStatus {
+        use JobStatus::{Cancelled, Pending, Running, Unknown, Waiting};
+        if job.whole.phase != Phase::FannedOut {
+            return self.face_of(job).status();
+        }
+        let any = |&status: &JobStatus| job.items.values().any(|item| item.status() == status);
+        [Running, Unknown, Waiting, Cancelled].into_iter().find(any).unwrap_or(Pending)
     }
 
     fn apply_to_task(&mut self, name: &TaskName, message: &Message) {
         let Some(job) = self.jobs.get_mut(&name.job) else { return };
-        let Some(task) = job.apply(name.item.as_deref(), message) else { return };
-        // A fallback has no tasks of its own, and is shown as the one that it last performed.
-        if let Some(fallback) = task.issued.as_ref().and_then(|issued| issued.task.fallback.clone())
+        job.apply(name.item.as_deref(), message);
+        if let Body::Task(task) = &message.body
+            && let Some(fallback) = task.fallback.as_deref().and_then(|job| self.jobs.get_mut(job))
         {
-            let shown =
-                TaskState { name: TaskName::of_job(&fallback), sends: Vec::new(), ..task.clone() };
-            if let Some(job) = self.jobs.get_mut(&*fallback) {
-                job.whole = TaskState { phase: shown.phase.seen_from_aside(), ..shown };
-            }
+            fallback.stood_in_for = Some(name.clone());
         }
     }
 
@@ -160,6 +187,10 @@ impl Run {
             Event::Stopped {} => self.stopped_by = message.subject().cloned(),
             Event::Remembered { state } => self.state.extend(state.clone()),
             Event::SentBack { to, jobs, inner_loops, feedback, previous } => {
+                let tasks = self.jobs.get(&**to).into_iter().flat_map(JobState::tasks);
+                let clones = tasks
+                    .filter_map(|task| Some((task.name.item.clone(), task.left_clone()?)))
+                    .collect();
                 for name in jobs {
                     if let Some(job) = self.jobs.get_mut(&**name) {
                         job.start_round(message.id);
@@ -172,6 +203,7 @@ impl Run {
                 }
                 if let Some(job) = self.jobs.get_mut(&**to) {
                     job.sent_back = Some((feedback.clone(), previous.clone()));
+                    job.clones_to_revise = clones;
                 }
             }
             Event::Send(send) => self.apply_send(send, message),

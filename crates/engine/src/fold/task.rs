@@ -8,6 +8,8 @@ use sekisho_protocol::{
     Requeue, RunId, Skip, Task, TaskName, Value, Verification,
 };
 
+use crate::WorkspaceSource;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct TaskState {
     pub name: TaskName,
@@ -73,16 +75,6 @@ pub struct Checkout {
     pub commit: String,
 }
 
-impl Phase {
-    /// The phase for a bystander, whom nobody should ask about it a second time.
-    pub(super) fn seen_from_aside(&self) -> Self {
-        match self {
-            Self::Waiting(_) | Self::Running => Self::Pending,
-            other => other.clone(),
-        }
-    }
-}
-
 impl TaskState {
     pub(super) fn new(name: TaskName, item: Option<Value>, cause: MessageId) -> Self {
         Self {
@@ -104,11 +96,10 @@ impl TaskState {
         }
     }
 
-    pub fn status(&self, runner_is_alive: bool) -> JobStatus {
+    pub fn status(&self) -> JobStatus {
         match self.phase {
-            Phase::Running | Phase::FannedOut if runner_is_alive => JobStatus::Running,
-            Phase::Running if self.may_have_acted => JobStatus::Unknown,
-            Phase::Pending | Phase::Running | Phase::FannedOut => JobStatus::Pending,
+            Phase::Pending => JobStatus::Pending,
+            Phase::Running | Phase::FannedOut => JobStatus::Running,
             Phase::Waiting(Wait::Resolution) => JobStatus::Unknown,
             Phase::Waiting(_) => JobStatus::Waiting,
             Phase::Succeeded(_) | Phase::Gathered => JobStatus::Succeeded,
@@ -116,6 +107,14 @@ impl TaskState {
             Phase::Skipped(_) => JobStatus::Skipped,
             Phase::Cancelled => JobStatus::Cancelled,
         }
+    }
+
+    /// The message that a decision on it must name. Doubt about an attempt goes by that attempt,
+    /// whether or not a later Runner has recorded it yet.
+    pub fn occasion(&self) -> MessageId {
+        let is_in_doubt = self.may_have_acted
+            && matches!(self.phase, Phase::Running | Phase::Waiting(Wait::Resolution));
+        self.issued.as_ref().filter(|_| is_in_doubt).map_or(self.since, |issued| issued.id)
     }
 
     pub(crate) fn refused_status(&self) -> Option<JobStatus> {
@@ -132,6 +131,16 @@ impl TaskState {
         let item = self.name.item.as_ref().map(|key| format!("{key}/")).unwrap_or_default();
         let files = self.accepted().into_iter().flat_map(|accepted| &accepted.files);
         files.map(move |file| (format!("{}/{item}{}", self.name.job, file.name), file))
+    }
+
+    /// Its private clone as it left it, if its change was accepted.
+    pub(crate) fn left_clone(&self) -> Option<WorkspaceSource> {
+        let (checkout, files) = (self.checkout.as_ref()?, &self.accepted()?.files);
+        Some(WorkspaceSource {
+            repo: checkout.repo.clone(),
+            reference: Some(checkout.commit.clone()),
+            patch: files.iter().find(|file| file.name == WorkspaceSource::PATCH).cloned(),
+        })
     }
 
     pub fn accepted(&self) -> Option<&Arc<Accepted>> {
