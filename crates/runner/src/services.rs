@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sekisho_engine::Run;
 use sekisho_gate::{Account, Gate};
 use sekisho_protocol::{Budget, RunId, RunStart};
@@ -61,6 +62,7 @@ impl Services {
         let to_run = still_to_run(plan, earlier);
         let gate = open_gate(plan, &to_run, &folder)?;
         let secrets = read_secrets(&to_run)?;
+        to_run.iter().try_for_each(|job| check_agent_is_installed(job))?;
         let budget = Budget {
             max_cost: earlier.and_then(|run| run.max_cost).or(plan.budget.max_cost),
             ..plan.budget.clone()
@@ -86,6 +88,9 @@ impl Services {
         };
         let runtime = Runtime::new().to("start threads")?;
         let sandbox = runtime.block_on(Sandbox::start(options))?;
+        // A job's connections are the Runner's too. Jobs keep the usual limit, which the launcher has.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
         if let Some(reason) = sandbox.fallback_reason() {
             runner.observer.notice(&format!(
                 "using the `reduced` sandbox, since {reason}; see `sekisho doctor`"
@@ -209,6 +214,19 @@ fn host_local_models(gate: &Gate, names: BTreeSet<String>, folder: &Path) -> Res
 #[cfg(not(feature = "local"))]
 fn host_local_models(_: &Gate, _: BTreeSet<String>, _: &Path) -> Result<(), Error> {
     Ok(())
+}
+
+fn check_agent_is_installed(job: &Job) -> Result<(), Error> {
+    let Kind::Agent(agent) = &job.kind else { return Ok(()) };
+    let Some(program) = agent.program.program() else { return Ok(()) };
+    let path = env::var_os("PATH").unwrap_or_default();
+    // An earlier job may yet build one that the job finds by a path of its own.
+    let finds_its_own = program.contains('/') || job.process.env.contains_key("PATH");
+    if finds_its_own || env::split_paths(&path).any(|folder| folder.join(program).is_file()) {
+        return Ok(());
+    }
+    let job = &job.name;
+    Err(Error::Invalid(format!("job `{job}` needs the agent `{program}`: install it on PATH")))
 }
 
 fn read_secrets(jobs: &[&Job]) -> Result<BTreeMap<String, String>, Error> {

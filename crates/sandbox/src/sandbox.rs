@@ -186,7 +186,8 @@ impl Sandbox {
             return Ok(current);
         }
         let view = self.look(policy).await?;
-        if let Some(old) = old
+        // At `reduced`, a spare's rules may name the very files that have changed.
+        if let Some(old) = old.filter(|_| self.level() == Level::Full)
             && old.view.as_ref().map(View::layout) == view.as_ref().map(View::layout)
         {
             return Ok(Prepared { view, ..old });

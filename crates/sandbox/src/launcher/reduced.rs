@@ -12,10 +12,10 @@ use landlock::{
 };
 use rustix::{
     fs::{FileType, fstat},
-    thread::{CapabilitySet, CapabilitySets, set_capabilities},
+    thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs},
 };
 
-use super::{seccomp, template::locate};
+use super::{processes, seccomp, template::locate};
 use crate::{
     Folder,
     error::{Fault, Step},
@@ -35,7 +35,13 @@ pub(super) fn check_kernel() -> Result<(), Fault> {
         true => Ok(()),
         false => Err(io::Error::other("it needs Linux 6.7 or later")),
     };
-    sys::landlock_version().and_then(check).step("use Landlock")
+    sys::landlock_version().and_then(check).step("use Landlock")?;
+    // This fails where something around the Runner, such as a container manager, does so already.
+    processes::in_child(|| {
+        set_no_new_privs(true)?;
+        seccomp::hand_over(&[libc::SYS_socket]).map(drop)
+    })
+    .step("take system calls over with seccomp")
 }
 
 /// Whether this kernel can keep a `reduced` cell from signalling the user's other processes.

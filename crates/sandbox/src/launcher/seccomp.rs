@@ -83,6 +83,8 @@ pub(super) fn without_namespaces() -> Vec<Refusal> {
     ];
     let other_kinds = (0..=KIND).filter(|&kind| kind != SOCK_STREAM);
     refusals.extend(other_kinds.map(|kind| Refusal(SYS_socket, vec![masked_is(1, KIND, kind)])));
+    // Landlock forbids attaching a mount, but merely setting one up can write to a folder.
+    refusals.extend(always(&[SYS_fsopen, SYS_fspick, SYS_open_tree, SYS_mount_setattr]));
     // System V and POSIX message objects belong to the whole machine.
     refusals.extend(always(&[SYS_shmget, SYS_shmat, SYS_shmctl, SYS_mq_open, SYS_mq_unlink]));
     refusals.extend(always(&[SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl]));
