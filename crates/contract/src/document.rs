@@ -52,7 +52,14 @@ pub fn parse_yaml(text: &str) -> Result<Json, SyntaxError> {
             Some(_) => format!("the file is too large, or nests more than {MAX_NESTING} deep, once its aliases are expanded"),
             None => without_position(&error.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
         };
-        SyntaxError { line: line.try_into().unwrap_or(1), column: column.try_into().unwrap_or(1), cause }
+        let (line, column): (usize, _) = (line.try_into().unwrap_or(1), column.try_into().unwrap_or(1));
+        // The parser often notices only on the next line.
+        let mut nearby = text.lines().zip(1..=line).skip(line.saturating_sub(2));
+        let cause = match nearby.find(|(text, _)| text.contains(['\u{a0}', '\u{3000}'])) {
+            Some((_, line)) => format!("{cause}; line {line} has a no-break or full-width space"),
+            None => cause,
+        };
+        SyntaxError { line, column, cause }
     })
 }
 

@@ -14,6 +14,15 @@ pub(crate) fn excerpt(json: &Json) -> String {
     clip(&json.to_string(), 60)
 }
 
+/// Spells out combining marks and invisible characters, by which strings that look alike differ.
+pub(crate) fn reveal(text: &str) -> String {
+    let spelt = text.chars().map(|c| match c {
+        _ if c.is_ascii() || c.escape_debug().len() == 1 => c.to_string(),
+        _ => format!("\\u{:04x}", u32::from(c)),
+    });
+    spelt.collect()
+}
+
 /// The first few, separated by commas.
 pub(crate) fn listing<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
     let mut items = items.into_iter();

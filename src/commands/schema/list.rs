@@ -1,19 +1,16 @@
-use std::{path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
 use sekisho_contract::{Grade, Pin};
 use serde::Serialize;
 
-use super::shelf::{Place, Shelf};
+use super::shelf::PlaceOrPath;
 use crate::{error::Result, ui};
 
 /// List the registry's schemas, with their levels and pins
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The same as --workflow
-    #[arg(conflicts_with = "workflow")]
-    path: Option<PathBuf>,
     #[command(flatten)]
-    place: Place,
+    place: PlaceOrPath,
     /// Print a line of JSON for each
     #[arg(long)]
     json: bool,
@@ -32,7 +29,7 @@ struct Line<'a> {
 
 impl Args {
     pub(super) fn run(self) -> Result {
-        let shelf = Shelf::beside(&self.path.unwrap_or(self.place.workflow))?;
+        let shelf = self.place.open()?;
         let registry = &shelf.registry;
         let lines = registry.iter().map(|(id, schema)| Line {
             name: &id.name,

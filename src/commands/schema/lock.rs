@@ -2,14 +2,14 @@ use std::{
     fs::Permissions,
     io::{self, Write},
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::Path,
     process::ExitCode,
 };
 
 use sekisho_contract::{LOCK_FILE, Pin, RegistryProblemKind, SCHEMA_FOLDER, SchemaId};
 use serde_json::json;
 
-use super::shelf::{Place, Shelf};
+use super::shelf::PlaceOrPath;
 use crate::{
     error::{Failure, Result},
     ui,
@@ -18,11 +18,8 @@ use crate::{
 /// Pin each schema version to its content, so that `check` fails if it changes
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The same as --workflow
-    #[arg(conflicts_with = "workflow")]
-    path: Option<PathBuf>,
     #[command(flatten)]
-    place: Place,
+    place: PlaceOrPath,
     /// Accept that this pinned version has changed, or is gone
     #[arg(long, value_name = "NAME@VERSION")]
     update: Vec<SchemaId>,
@@ -33,7 +30,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result {
-        let mut shelf = Shelf::beside(&self.path.unwrap_or(self.place.workflow))?;
+        let mut shelf = self.place.open()?;
         if let Some(id) = self.update.iter().find(|id| shelf.registry.pin(id) == Pin::Unpinned) {
             return Err(Failure::invalid(format_args!(
                 "{id} is not pinned, so there is nothing to update"

@@ -26,6 +26,22 @@ pub(super) struct Place {
     pub workflow: PathBuf,
 }
 
+/// For a command that has no other argument.
+#[derive(clap::Args)]
+pub(super) struct PlaceOrPath {
+    /// The same as --workflow
+    #[arg(conflicts_with = "workflow")]
+    path: Option<PathBuf>,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl PlaceOrPath {
+    pub(super) fn open(&self) -> Result<Shelf> {
+        Shelf::beside(self.path.as_ref().unwrap_or(&self.place.workflow))
+    }
+}
+
 /// The registry beside a workflow, with whatever is wrong in it.
 pub(super) struct Shelf {
     pub folder: PathBuf,

@@ -7,6 +7,8 @@ mod strings;
 mod unchanged;
 mod witness;
 
+use std::{panic::resume_unwind, thread};
+
 use jsonschema::canonical::{CanonicalSchema, Containment, UnknownContainmentReason};
 use sekisho_protocol::Json;
 
@@ -20,6 +22,9 @@ use crate::{
     },
     text::{clip, excerpt},
 };
+
+const BASE_STACK: usize = 8 << 20;
+const STACK_PER_SUBSCHEMA: usize = 32 << 10;
 
 /// "Cannot tell" is an answer of its own, so this is not a `bool`.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +47,20 @@ pub(crate) fn covers(consumer: &Schema, producer: &Schema, portable: bool) -> Co
     if consumer.json() == producer.json() {
         return Compatibility::Proven;
     }
+    // The library recurses along references, so the stack that it needs grows with the schemas.
+    let parts = walk::subschemas(consumer.json()).len() + walk::subschemas(producer.json()).len();
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().stack_size(BASE_STACK + parts * STACK_PER_SUBSCHEMA);
+        match builder.spawn_scoped(scope, || compare(consumer, producer, portable)) {
+            Ok(comparison) => comparison.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            Err(cause) => Compatibility::Undecided {
+                reason: format!("the comparison could not start: {cause}"),
+            },
+        }
+    })
+}
+
+fn compare(consumer: &Schema, producer: &Schema, portable: bool) -> Compatibility {
     let has_format = |schema: &Schema| {
         walk::subschemas(schema.json()).iter().any(|(_, keywords)| keywords.contains_key("format"))
     };

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::unions::{self, ShallowValidator};
 use crate::{
     Shape,
-    text::{clip, excerpt, field_path, listing},
+    text::{clip, excerpt, field_path, listing, reveal},
 };
 
 const MAX_VIOLATIONS: usize = 20;
@@ -186,10 +186,11 @@ fn describe_union(alternatives: &[Vec<ValidationError<'_>>], value: &Json) -> St
 }
 
 fn must_be_one_of(options: Vec<String>, value: &Json) -> String {
-    match options.as_slice() {
-        [] | [_] | [_, _] => must(&format!("be {}", options.join(" or ")), value),
-        _ => must(&format!("be one of {}", listing(options)), value),
-    }
+    let rule = match options.as_slice() {
+        [] | [_] | [_, _] => format!("be {}", options.join(" or ")),
+        _ => format!("be one of {}", listing(options)),
+    };
+    reveal(&must(&rule, value))
 }
 
 fn must(rule: &str, value: &Json) -> String {

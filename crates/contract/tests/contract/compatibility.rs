@@ -96,3 +96,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_long_chain_of_references_can_be_compared() {
+    let chain = |limit: usize| {
+        let link = |at: usize| json!({ "type": "object", "required": ["a"], "properties": { "a": { "$ref": format!("#/$defs/d{}", at + 1) } } });
+        let definitions: Json = (0..400)
+            .map(|at| (format!("d{at}"), link(at)))
+            .chain([("d400".into(), json!({}))])
+            .collect();
+        Schema::inline(
+            json!({ "$ref": "#/$defs/d0", "$defs": definitions, "maxProperties": limit }),
+        )
+        .unwrap()
+    };
+
+    assert_ne!(chain(1).covers(&chain(2)), Compatibility::Proven);
+}

@@ -60,6 +60,7 @@ fn nesting_is_bounded() {
 
 #[test]
 fn yaml_is_not_second_guessed() {
+    assert!(parse_yaml("a:\u{a0}1\nb: 2").unwrap_err().cause.contains("line 1 has a no-break"));
     assert_eq!(
         parse_yaml("\u{feff}a: [no, on, 007, true, 1.5]\r\n"),
         Ok(json!({ "a": ["no", "on", "007", true, 1.5] }))

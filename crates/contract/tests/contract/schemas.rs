@@ -184,3 +184,10 @@ fn a_mistake_deep_in_a_recursive_union_is_found() {
     }
     assert!(lines(schema("oneOf: [{}, {}]").validate(&json!(1))).contains("more than one"));
 }
+
+#[test]
+fn strings_that_only_look_alike_are_told_apart() {
+    let violations = schema("const: Café").validate(&json!("Cafe\u{301}"));
+
+    assert_eq!(violations[0].message, r#"must be "Café", but is "Cafe\u0301""#);
+}
