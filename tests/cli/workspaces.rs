@@ -122,6 +122,47 @@ jobs:
 }
 
 #[test]
+fn a_job_that_is_sent_back_goes_on_from_its_last_change() {
+    let project = project(
+        "
+jobs:
+  fix: { workspace: { repo: ../repo }, run: echo more >>edited.txt }
+  test:
+    workspace: { from: fix }
+    run: touch litter; test $(wc -l <edited.txt) = 4
+    send_back: { to: fix, max: 3 }
+",
+    );
+
+    project.run(&[]).exits(0);
+
+    assert_eq!(apply(&project, "fix", "main"), "M  edited.txt\n");
+    assert_eq!(project.read("applied/edited.txt"), "two\nmore\nmore\nmore\n");
+}
+
+#[test]
+fn each_item_is_handed_its_own_clone() {
+    let project = project(
+        r#"
+jobs:
+  edit:
+    each: "['a', 'b']"
+    with: { name: item }
+    workspace: { repo: ../repo }
+    run: touch "$INPUT_NAME"
+  look:
+    each: "['a', 'b']"
+    workspace: { from: edit }
+    run: git diff HEAD --name-only
+"#,
+    );
+
+    let run = project.run(&[]).exits(0).json();
+
+    assert_eq!(run["jobs"]["look"]["results"], serde_json::json!(["a", "b"]));
+}
+
+#[test]
 fn no_change_is_an_empty_patch_that_can_be_handed_on() {
     let project = project(
         "

@@ -60,8 +60,10 @@ output:
     log: exit code ${{ item.exit_code }}
   - when: { type: item.completed, item.status: declined }
     log: "declined: ${{ item.command ?? item.type }}"
-  - when: { type: item.completed, item.type: file_change }
+  - when: { type: item.started, item.type: file_change }
     log: ${{ item.changes.0.kind }} ${{ item.changes.0.path }}
+  - when: { type: item.completed, item.status: failed }
+    log: ${{ item.type }} failed
   - when: { type: item.started }
     log: ${{ item.tool ?? item.type }}
   - when: { type: item.completed, item.type: error }

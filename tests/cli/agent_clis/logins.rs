@@ -25,7 +25,7 @@ fn logged_in(project: Project, vendor: &MockProvider) -> Project {
         .env("SEKISHO_LOGIN_BASE_URL", format!("{}/backend", vendor.url()))
 }
 
-/// The job is even let read the home folder, and looks for the login there and in all of its own.
+/// The job may even read the login's folder. It looks there, in its home and in its variables.
 fn passes_through_the_gate(cli: Cli, file: &str) -> Received {
     let _turn = one_at_a_time();
     let search =

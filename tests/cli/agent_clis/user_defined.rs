@@ -65,6 +65,21 @@ fn an_agent_that_says_it_failed_has_failed_whatever_its_exit_code() {
 }
 
 #[test]
+fn a_missing_agent_is_found_before_any_job_starts() {
+    let workflow = "
+agents: { mine: { command: [not-installed] } }
+jobs:
+  first: { model: openai/small, prompt: Hello. }
+  second: { agent: mine, model: openai/small, prompt: Hello., needs: [first] }
+";
+    let provider = unused();
+
+    Project::new(workflow).provider(&provider).run(&[]).exits(2).says("agent `not-installed`");
+
+    assert!(provider.requests().is_empty());
+}
+
+#[test]
 fn its_activity_is_readable_while_it_runs() {
     let script = "#!/bin/sh\necho '{\"is\": \"noise\"}'; echo '{\"is\": \"step\", \"what\": [\"chapter 1\"]}'; sleep 200";
     let provider = unused();

@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2046
 # Writes the difference between a commit and a clone's files, whether committed or not.
 set -eu
 clone=$1 base=$2 patch=$3
