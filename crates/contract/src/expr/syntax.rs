@@ -120,7 +120,7 @@ pub(super) fn parse(source: &str) -> Result<Node, ExprError> {
     static GRAMMAR: LazyLock<cel::Env> = LazyLock::new(cel::Env::default);
 
     check_limits(source)?;
-    if let Some(path) = dotted_path(source) {
+    if let Some(path) = plain_path(source) {
         return Ok(path);
     }
     let parsed = GRAMMAR.parser().max_recursion_depth(MAX_DEPTH).parse_with_source_info(source);
@@ -150,7 +150,15 @@ fn check_limits(source: &str) -> Result<(), ExprError> {
     Ok(())
 }
 
-/// Most expressions are `a.b.c`, and the full parser is a hundred times slower at it.
+/// Most expressions are `a.b.c` or `a.b['c']`, and the full parser is many times slower at those.
+fn plain_path(source: &str) -> Option<Node> {
+    let Some((path, quoted)) = source.split_once("['") else { return dotted_path(source) };
+    let name = quoted.strip_suffix("']").filter(|name| !name.contains(['\'', '\\', '\n', '\r']))?;
+    let key = Node::string(name, path.len() + 1..source.len() - 1).into();
+    let kind = Kind::Pick { of: dotted_path(path)?.into(), key, optional: false };
+    Some(Node { kind, range: 0..source.len() })
+}
+
 fn dotted_path(source: &str) -> Option<Node> {
     let mut names = source.split('.');
     if !names
