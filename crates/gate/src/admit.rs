@@ -61,7 +61,7 @@ pub(crate) async fn decide(
     let floor = limits.reserve.max(send.edits.lowest_cap()).min(wanted);
 
     let held = async {
-        check(send, &layers, &record)?;
+        objection(send, &layers, &record).map_or(Ok(()), Err)?;
         let hold = funds.hold(quote, floor, wanted).await.map_err(|shortfall| {
             let details = json!({ "setting": shortfall.setting, "account": shortfall.account });
             refusal(send, code::SPEND_LIMIT, &shortfall.sentence, details)
@@ -115,14 +115,14 @@ pub(crate) async fn decide(
 }
 
 /// The rules that look at this send alone.
-fn check(send: &Measured, layers: &Layers<'_>, record: &SendRecord) -> Result<(), Refusal> {
+fn objection(send: &Measured, layers: &Layers<'_>, record: &SendRecord) -> Option<Refusal> {
     if let Some((setting, allowed)) = layers.excluded_by() {
         let why = format!("`{setting}` allows only [{}]", allowed.join(", "));
-        return Err(refusal(send, code::MODEL_NOT_ALLOWED, &why, json!({ "setting": setting })));
+        return Some(refusal(send, code::MODEL_NOT_ALLOWED, &why, json!({ "setting": setting })));
     }
     if send.names_other_models && layers.narrows_models() {
         let why = "it names fallback models, which `allow_models` does not permit";
-        return Err(refusal(send, code::MODEL_NOT_ALLOWED, why, json!({})));
+        return Some(refusal(send, code::MODEL_NOT_ALLOWED, why, json!({})));
     }
     let SendRecord { estimate, margin, limit, limit_from, reserve, .. } = record;
     let input = estimate.saturating_add(*margin);
@@ -139,15 +139,15 @@ fn check(send: &Measured, layers: &Layers<'_>, record: &SendRecord) -> Result<()
             "estimate": estimate, "margin": margin, "limit": limit, "reserve": reserve,
             "setting": limit_from,
         });
-        return Err(refusal(send, code::INPUT_TOO_LARGE, &why, details));
+        return Some(refusal(send, code::INPUT_TOO_LARGE, &why, details));
     }
     match &send.unmeasured {
         Some(what) if !layers.allows_unmeasured() => {
             let what = what.trim_end_matches('.');
             let why = format!("{what}. Set `allow_unmeasured: true` in the budget to let it pass");
-            Err(refusal(send, code::UNMEASURED_INPUT, &why, json!({})))
+            Some(refusal(send, code::UNMEASURED_INPUT, &why, json!({})))
         }
-        _ => Ok(()),
+        _ => None,
     }
 }
 

@@ -104,10 +104,10 @@ impl Gate {
         let configured = providers.values().filter_map(|upstream| upstream.url()?.host_str());
         // This machine serves much besides models.
         let local = |host: &str| ["localhost", "127.0.0.1", "0.0.0.0", "[::1]"].contains(&host);
-        let hosts: BTreeSet<_> = configured
-            .chain(usual_hosts().map(|host| &*host))
-            .filter(|host| !local(host))
-            .collect();
+        let mut hosts: BTreeSet<&str> = configured.filter(|host| !local(host)).collect();
+        for host in usual_hosts() {
+            hosts.insert(host);
+        }
         hosts.into_iter().map(str::to_owned).collect()
     }
 
