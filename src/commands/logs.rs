@@ -49,7 +49,11 @@ struct Log {
 impl Args {
     pub(super) fn run(self) -> Result {
         let (store, mut run) = self.run.load()?;
-        if let Some(job) = self.job.as_ref().filter(|job| !run.jobs.contains_key(&job.job)) {
+        if let Some(job) = self
+            .job
+            .as_ref()
+            .filter(|job| !run.tasks().any(|task| TaskName::of_job(&job.job).covers(&task.name)))
+        {
             return Err(Failure::Invalid(format!(
                 "run {0} has no job `{job}`: `sekisho show {0}` lists its jobs",
                 run.id

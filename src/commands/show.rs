@@ -54,7 +54,8 @@ impl Args {
 }
 
 fn row(run: &Run, job: &JobState, task: &TaskState) -> [String; 4] {
-    let status = if task.name.item.is_some() { task.status() } else { run.status_of(job) };
+    let status =
+        if task.name.item.is_some() { run.status_of_task(task) } else { run.status_of(job) };
     let face = run.face_of(job);
     let outcome = match &task.phase {
         _ if face.name.job != task.name.job => format!("in the place of {}", face.name),
@@ -75,6 +76,7 @@ fn row(run: &Run, job: &JobState, task: &TaskState) -> [String; 4] {
                 job.items.len()
             )
         }
+        Phase::Skipped(_) if !job.items.is_empty() => format!("{} call(s)", job.items.len()),
         Phase::Skipped(because) => progress::why_skipped(because),
         _ => closing::matter(task),
     };

@@ -115,7 +115,7 @@ pub(crate) fn why_skipped(because: &Skip) -> String {
         Skip::Condition => "its `if` is false".to_owned(),
         Skip::NoItems => "its list is empty".to_owned(),
         Skip::Needs(job) => format!("it needs `{job}`"),
-        Skip::NotCalledFor => "no job fell back to it".to_owned(),
+        Skip::NotCalledFor => "nothing called for it".to_owned(),
         Skip::Stopped => "there is nothing to do".to_owned(),
     }
 }
@@ -164,6 +164,7 @@ fn line(run: &Run, message: &Message, is_live: bool) -> Option<String> {
             Event::Gathered { succeeded, total } => {
                 ("succeeded", format!("{succeeded} of {total}"))
             }
+            Event::CallRefused { refusal } => ("no call", text::refusal(refusal)),
             Event::SentBack { to, .. } => ("sent back", format!("to {to}")),
             Event::Requeued { because: Requeue::Fallback(job) } => {
                 ("falls back", format!("to {job}"))

@@ -2,6 +2,7 @@
 
 use sekisho_workflow::{JobIndex, Need, Plan};
 
+#[derive(Default)]
 pub(crate) struct Graph {
     /// A job's own needs, then the senders of the loops that it must see out.
     pub(crate) waits: Vec<Vec<Need>>,
@@ -9,11 +10,29 @@ pub(crate) struct Graph {
 }
 
 impl Graph {
-    pub(crate) fn of(plan: &Plan) -> Self {
+    /// Adds a workflow's jobs after those that are there. No edge leads from one workflow to another.
+    pub(crate) fn append(&mut self, plan: &Plan) {
+        let (first, own) = (self.waits.len(), Self::of(plan));
+        let moved = |need: Need| Need { job: first + need.job, ..need };
+        self.waits
+            .extend(own.waits.into_iter().map(|needs| needs.into_iter().map(moved).collect()));
+        self.dependents.extend(
+            own.dependents
+                .into_iter()
+                .map(|jobs| jobs.into_iter().map(|job| first + job).collect()),
+        );
+    }
+
+    fn of(plan: &Plan) -> Self {
         let jobs = plan.jobs.len();
         let mut graph = Self { waits: vec![Vec::new(); jobs], dependents: vec![Vec::new(); jobs] };
-        // A fallback runs as a task of the job that it stands in for, which waits on its behalf.
-        for (index, job) in plan.jobs.iter().enumerate().filter(|(_, job)| !job.is_fallback) {
+        // The job that a fallback stands in for waits on its behalf, as a caller does for its callee.
+        for (index, job) in plan
+            .jobs
+            .iter()
+            .enumerate()
+            .filter(|(_, job)| !job.is_fallback && job.on_demand.is_none())
+        {
             job.needs.iter().for_each(|&need| graph.add(index, need));
         }
         for (sender, job) in plan.jobs.iter().enumerate() {

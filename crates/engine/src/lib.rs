@@ -5,10 +5,12 @@
 //! commit, then effects to perform.
 
 mod decide;
+mod definition;
 mod fold;
 mod graph;
 mod step;
 
 pub use decide::{Engine, Settings, Unfit};
-pub use fold::{Checkout, Issued, JobState, Phase, Run, SentBy, TaskState, Wait};
+pub use definition::Definition;
+pub use fold::{Call, Checkout, Issued, JobState, Phase, Run, SentBy, TaskState, Wait};
 pub use step::*;

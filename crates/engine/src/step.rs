@@ -10,6 +10,8 @@ use sekisho_protocol::{
 use sekisho_workflow::JobIndex;
 use serde::{Deserialize, Serialize};
 
+use crate::Definition;
+
 /// An attempt is known by the id of its task message. Inputs may come twice or late.
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -27,10 +29,23 @@ pub enum Input {
         task: MessageId,
         outcome: Outcome,
     },
+    /// An attempt calls an `on_demand` job.
+    Called {
+        ticket: Ticket,
+        job: String,
+        request: Json,
+    },
     Decided(Decision),
     Cancel,
     /// Answers [`Effect::Publish`] with the folder, if one was needed.
     Published(Result<Option<String>, String>),
+}
+
+/// Tells a caller's calls apart. The Runner numbers them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ticket {
+    pub caller: MessageId,
+    pub number: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -125,7 +140,7 @@ pub enum Effect {
     /// Take the job's locks and that of `record`, and hold them until [`Effect::Release`].
     Claim {
         task: MessageId,
-        job: JobIndex,
+        job: Definition,
         record: Option<IdempotencyKey>,
     },
     Release {
@@ -135,7 +150,12 @@ pub enum Effect {
     Abort {
         task: MessageId,
     },
-    /// Publish the results of these jobs.
+    /// Answers [`Input::Called`], unless the caller has ended first.
+    Answer {
+        ticket: Ticket,
+        answer: Result<Arc<Accepted>, Refusal>,
+    },
+    /// Publish the results of the jobs at these positions in the run.
     Publish(Vec<JobIndex>),
 }
 
@@ -146,7 +166,7 @@ pub struct Launch {
     pub name: TaskName,
     pub task: Arc<Task>,
     /// The job whose definition applies: the fallback, where there is one.
-    pub job: JobIndex,
+    pub job: Definition,
     pub schema: SchemaName,
     /// What the job's checks read, less `result`.
     pub scope: Vec<(&'static str, Value)>,

@@ -46,6 +46,7 @@ codes! {
         REPORT_UNTRUE = "report_untrue",
         INPUT_UNUSED = "input_unused",
         INPUT_INVALID = "input_invalid",
+        BAD_REQUEST = "bad_request",
         SECRET_LEAKED = "secret_leaked",
     }
     Sandbox {
@@ -67,6 +68,9 @@ codes! {
         BAD_ITEM_KEY = "bad_item_key",
         TOO_FEW_SUCCEEDED = "too_few_succeeded",
         ROUNDS_EXHAUSTED = "rounds_exhausted",
+        NOT_DELEGATED = "not_delegated",
+        TOO_MANY_CALLS = "too_many_calls",
+        CALLS_TOO_DEEP = "calls_too_deep",
         WORKSPACE_FAILED = "workspace_failed",
         INTERRUPTED = "interrupted",
         NOT_DONE = "not_done",

@@ -80,7 +80,10 @@ impl From<&Message> for Envelope {
             }
             Body::Result(accepted) => {
                 (files, deadline) = (accepted.files.clone(), accepted.deadline);
-                (MessageType::Result, accepted.schema.clone(), accepted.result.to_json())
+                let (schema, result) = (accepted.schema.clone(), &accepted.result);
+                let payload =
+                    if schema == SchemaName::outputs() { json!(result) } else { result.to_json() };
+                (MessageType::Result, schema, payload)
             }
             Body::Refusal(refusal) => (MessageType::Refusal, own("refusal"), json!(refusal)),
             Body::Event(event) => {
@@ -130,12 +133,15 @@ impl TryFrom<Envelope> for Message {
                 let tagged = Json::from_iter([("event", name.into()), ("payload", payload)]);
                 Body::Event(from_value(tagged)?)
             }
-            (PROTOCOL, MessageType::Result, _) => Body::Result(Arc::new(Accepted {
-                schema: SchemaName { name: schema, version },
-                result: payload.into(),
-                files,
-                deadline,
-            })),
+            (PROTOCOL, MessageType::Result, _) => {
+                let schema = SchemaName { name: schema, version };
+                let result = if schema == SchemaName::outputs() {
+                    from_value(payload)?
+                } else {
+                    payload.into()
+                };
+                Body::Result(Arc::new(Accepted { schema, result, files, deadline }))
+            }
             (protocol, ..) => {
                 return Err(Error::custom(format_args!(
                     "{schema}@{version} of protocol {protocol} needs a newer Sekisho"

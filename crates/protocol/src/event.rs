@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Evidence, IdempotencyKey, RunId, RunStatus, SchemaName, SendRecord, UsageReport, Usd,
-    Value,
+    Digest, Evidence, IdempotencyKey, Refusal, RunId, RunStatus, SchemaName, SendRecord,
+    UsageReport, Usd, Value,
 };
 
 /// An event about a task has that task as its recipient.
@@ -34,6 +34,19 @@ pub enum Event {
     },
     FannedOut {
         items: IndexMap<Arc<str>, Value>,
+    },
+    /// A `workflow` job's task adds these jobs to the run, each named `<task>/<job>`.
+    Entered {
+        jobs: Vec<JobOutline>,
+    },
+    /// The attempt that is its cause has called an `on_demand` job.
+    Called {
+        request: Value,
+        depth: u32,
+    },
+    /// A call of this task's was turned down, and no task was made for it.
+    CallRefused {
+        refusal: Refusal,
     },
     /// Enough of a job's items succeeded.
     Gathered {
@@ -134,6 +147,8 @@ pub struct JobOutline {
     pub each: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fallback: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_demand: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -165,7 +180,7 @@ pub enum Skip {
     NoItems,
     /// It needs that job, which did not succeed.
     Needs(String),
-    /// It is a fallback that nothing has called for.
+    /// It is a fallback or an `on_demand` job, which has no turn of its own.
     NotCalledFor,
     /// Another job's `stop_if` held.
     Stopped,

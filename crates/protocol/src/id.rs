@@ -78,7 +78,8 @@ impl fmt::Display for IdempotencyKey {
     }
 }
 
-/// A job, or one item of it: `draft`, `summarize[2]`.
+/// A job, or one item of it: `draft`, `summarize[2]`. A job of a sub-workflow has the name of the
+/// task that runs it in front: `fix[7]/review`. No item's key holds a `/`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 #[schemars(with = "String")]
@@ -92,10 +93,34 @@ impl TaskName {
         Self { job: job.into(), item: None }
     }
 
-    /// Whether `other` is this task, or an item of this job.
+    /// Whether `other` is this task, one of its items, or part of either. A key that this name
+    /// leaves out stands for every key.
     pub fn covers(&self, other: &Self) -> bool {
-        self.job == other.job && (self.item.is_none() || self.item == other.item)
+        let mut theirs = other.steps();
+        self.steps().all(|(job, key)| {
+            theirs
+                .next()
+                .is_some_and(|theirs| theirs.0 == job && (key.is_none() || theirs.1 == key))
+        })
     }
+
+    /// The jobs that lead to it, outermost first, each with its item's key.
+    pub fn steps(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let (outer, own) = self.job.rsplit_once('/').unwrap_or(("", &self.job));
+        let outer =
+            outer.split_terminator('/').map(|step| split_step(step).unwrap_or((step, None)));
+        outer.chain([(own, self.item.as_deref())])
+    }
+
+    /// Without any key: the job as the workflow files name it.
+    pub fn path(&self) -> String {
+        self.steps().map(|(job, _)| job).collect::<Vec<_>>().join("/")
+    }
+}
+
+fn split_step(step: &str) -> Option<(&str, Option<&str>)> {
+    let Some((job, rest)) = step.split_once('[') else { return Some((step, None)) };
+    Some((job, Some(rest.strip_suffix(']')?)))
 }
 
 impl fmt::Display for TaskName {
@@ -111,10 +136,10 @@ impl FromStr for TaskName {
     type Err = BadId;
 
     fn from_str(text: &str) -> Result<Self, BadId> {
-        let Some((job, rest)) = text.split_once('[') else { return Ok(Self::of_job(text)) };
-        let item =
-            rest.strip_suffix(']').ok_or_else(|| BadId::new(text, "`JOB` or `JOB[ITEM]`"))?;
-        Ok(Self { job: job.into(), item: Some(item.into()) })
+        let last = text.rfind('/').map_or(0, |slash| slash + 1);
+        let (job, item) =
+            split_step(&text[last..]).ok_or_else(|| BadId::new(text, "`JOB` or `JOB[ITEM]`"))?;
+        Ok(Self { job: text[..last + job.len()].into(), item: item.map(Into::into) })
     }
 }
 

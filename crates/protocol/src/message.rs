@@ -88,7 +88,7 @@ impl Task {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Accepted {
     pub schema: SchemaName,
-    /// Plain JSON: a result holds no files.
+    /// Plain JSON, unless it is the `outputs` of a sub-workflow, which may hold files.
     pub result: Value,
     pub files: Vec<FileRef>,
     /// When its `ttl` runs out.
@@ -105,6 +105,11 @@ impl SchemaName {
     /// Of a result that no schema describes.
     pub fn any() -> Self {
         Self { name: "sekisho.any".to_owned(), version: 1 }
+    }
+
+    /// Of the result of a `workflow` job, in which a file is `{"$file": …}`.
+    pub fn outputs() -> Self {
+        Self { name: "sekisho.outputs".to_owned(), version: 1 }
     }
 
     /// Of a schema written in the job itself.

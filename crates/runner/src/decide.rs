@@ -26,7 +26,7 @@ impl Runner<'_> {
     pub fn decide(&mut self, run: &Run, decision: Decision) -> Result<Run, Error> {
         let (id, task, on) = (run.id, decision.task.clone(), decision.on);
         decision
-            .check(&*stored_plan(&run.start)?, run)
+            .check(&stored_plan(&run.start)?, run)
             .map_err(|why| Error::Unfit { task: task.clone(), why })?;
         if !self.store.journal.post(
             id,

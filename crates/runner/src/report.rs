@@ -71,7 +71,7 @@ pub(crate) fn job_json(run: &Run, job: &JobState) -> Json {
     if job.round > 1 {
         report["round"] = json!(job.round);
     }
-    if job.outline.each {
+    if job.outline.each || job.outline.on_demand {
         let items = || job.items.values();
         let refused = items()
             .filter(|item| item.phase != Phase::Pending)
@@ -95,7 +95,7 @@ fn task_json(run: &Run, task: &TaskState) -> Json {
     let verification = task.verification.as_ref();
     let spend = run.spend_of(task);
     add("key", json!(task.name.item));
-    add("status", json!(task.status()));
+    add("status", json!(run.status_of_task(task)));
     add("refusal", json!(task.refusal));
     add("question", json!(task.question()));
     add("model", json!(issued.and_then(|task| task.model.as_ref())));

@@ -53,6 +53,7 @@ impl Plan {
                 Kind::Run(_) => ("[", "]"),
                 Kind::Agent(_) => ("([", "])"),
                 Kind::Ask(_) => ("{{", "}}"),
+                Kind::Workflow(_) => ("[[", "]]"),
             };
             format!("    j{index}{open}\"{}\"{close}\n", caption(job, "<br>"))
         });
@@ -69,6 +70,7 @@ impl Plan {
                 Kind::Run(_) => "box",
                 Kind::Agent(_) => "ellipse",
                 Kind::Ask(_) => "hexagon",
+                Kind::Workflow(_) => "box3d",
             };
             format!("    \"{}\" [shape={shape}, label=\"{}\"];\n", job.name, caption(job, "\\n"))
         });

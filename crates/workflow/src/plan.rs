@@ -30,6 +30,8 @@ pub struct Plan {
     pub notify: Option<Command>,
     /// In the file's order.
     pub jobs: Vec<Job>,
+    /// The result of a `workflow` job that runs this plan.
+    pub outputs: IndexMap<String, Expr>,
 }
 
 #[derive(Debug)]
@@ -73,6 +75,9 @@ pub struct Job {
     pub on_refusal: OnRefusal,
     /// Runs only in the place of a job that names it as a fallback, with that job's `item`.
     pub is_fallback: bool,
+    /// Runs only when called. Each job that may call it also waits for what it needs.
+    pub on_demand: Option<OnDemand>,
+    pub delegates: Vec<Delegate>,
     pub send_back: Option<SendBack>,
     pub stop_if: Option<Expr>,
     pub remember: IndexMap<String, Expr>,
@@ -98,6 +103,8 @@ pub enum Kind {
     Agent(Agent),
     /// Without a result schema a person approves or rejects; with one, answers.
     Ask(Template),
+    /// `with` binds its inputs.
+    Workflow(Arc<Plan>),
 }
 
 impl Kind {
@@ -106,6 +113,7 @@ impl Kind {
             Self::Run(_) => "run",
             Self::Agent(_) => "agent",
             Self::Ask(_) => "ask",
+            Self::Workflow(_) => "workflow",
         }
     }
 }
@@ -177,6 +185,8 @@ pub struct Process {
     pub env: IndexMap<String, Template>,
     /// For an agent, the provider of its model comes first.
     pub providers: Vec<String>,
+    /// The folder of the job's workflow file, relative to that of the outermost one.
+    pub folder: PathBuf,
     /// Relative to the workflow's folder, unless absolute.
     pub workdir: PathBuf,
     pub workspace: Workspace,
@@ -252,4 +262,34 @@ pub struct SendBack {
     pub max: u32,
     /// Every job on a path from `to` down to the sender, both included. Loops may overlap.
     pub body: Vec<JobIndex>,
+}
+
+#[derive(Debug)]
+pub struct OnDemand {
+    pub request: Option<Schema>,
+}
+
+/// A job that another may call.
+#[derive(Clone, Copy, Debug)]
+pub struct Delegate {
+    pub job: JobIndex,
+    /// For each task of the caller.
+    pub max_calls: usize,
+    pub parallel: usize,
+}
+
+impl Plan {
+    /// Its jobs and those of its sub-workflows, each with the plan that it is part of.
+    pub fn jobs_at_any_depth(&self) -> Vec<(&Plan, &Job)> {
+        self.jobs.iter().flat_map(|job| self.with_inner_jobs(job)).collect()
+    }
+
+    /// One of its jobs, then all the jobs within that.
+    pub fn with_inner_jobs<'a>(&'a self, job: &'a Job) -> Vec<(&'a Plan, &'a Job)> {
+        let mut jobs = vec![(self, job)];
+        if let Kind::Workflow(inner) = &job.kind {
+            jobs.extend(inner.jobs_at_any_depth());
+        }
+        jobs
+    }
 }

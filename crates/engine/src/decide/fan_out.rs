@@ -15,8 +15,8 @@ const MAX_KEY_BYTES: usize = 255;
 
 impl Engine {
     pub(super) fn fan_out(&mut self, job: JobIndex) {
-        let (plan, at) = (self.plan.clone(), At::whole(job));
-        let Some(each) = &plan.jobs[job].each else { return };
+        let (definition, at) = (self.definitions[job].clone(), At::whole(job));
+        let Some(each) = &definition.each else { return };
         match keyed_items(each, self.scope(at)) {
             Err(refusal) => self.refuse_unissued(at, refusal),
             Ok(items) if items.is_empty() => self.skip(job, Skip::NoItems),
@@ -38,7 +38,7 @@ impl Engine {
         let refused: Vec<_> = state.items.values().filter_map(with_refusal).collect();
         let (total, succeeded) = (state.items.len(), state.items.len() - refused.len());
         let needed =
-            self.plan.jobs[job].each.as_ref().and_then(|each| each.min_success).unwrap_or(total);
+            self.definitions[job].each.as_ref().and_then(|each| each.min_success).unwrap_or(total);
         if succeeded >= needed {
             self.tell_because(at, sources, Event::Gathered { succeeded, total });
             return self.concluded(at);
@@ -48,7 +48,7 @@ impl Engine {
         let continues = |refusal: &Refusal| self.route(at, refusal) == Route::Continue;
         let all_continue =
             !refused.is_empty() && refused.iter().all(|(_, refusal)| continues(refusal));
-        let is_named = self.plan.jobs[job].on_refusal.by_code.contains_key(&refusal.code);
+        let is_named = self.definitions[job].on_refusal.by_code.contains_key(&refusal.code);
         let tolerated =
             if is_named || refused.is_empty() { continues(&refusal) } else { all_continue };
         self.emit(Direction::To(state.whole.name.clone()), None, sources, Body::Refusal(refusal));

@@ -25,14 +25,15 @@ impl Engine {
             || job.lock.is_some()
             || matches!(job.process.workspace, Workspace::Write);
         let about = (launch.name.clone(), launch.message.key);
+        let caller = self.task(at).call.map(|call| call.caller);
         let unclaimed = if holds_locks {
-            self.effect(Effect::Claim { task, job: launch.job, record });
+            self.effect(Effect::Claim { task, job: launch.job.clone(), record });
             Some(Unclaimed { launch, record })
         } else {
             self.effect(Effect::Launch(launch));
             None
         };
-        self.take_off(task, Flight { at, about, unclaimed, holds_locks });
+        self.take_off(task, Flight { at, about, unclaimed, holds_locks, caller, refused_calls: 0 });
     }
 
     pub(super) fn claimed(&mut self, task: MessageId, found: Option<DoneRecord>) {

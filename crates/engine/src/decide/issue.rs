@@ -36,14 +36,18 @@ impl Engine {
             Body::Task(task.clone()),
         );
         let message = self.step.messages.last().expect("it was just emitted").clone();
+        let job = self.definition(at).clone();
+        if let Kind::Workflow(plan) = &job.kind {
+            return self.enter(at, plan);
+        }
         if self.follow_precedent(at) || task.question.is_some() {
             return;
         }
         let state = self.task(at);
         let spent = self.run.sends_of(state).map(|send| (send.model_name(), send.spend()));
         let launch = Launch {
-            job: self.performer(at),
-            schema: schema_name(self.definition(at)),
+            schema: schema_name(&job),
+            job,
             scope: scope.0,
             spent: spent.collect(),
             pause: retry_pause(state.retries),
@@ -57,10 +61,9 @@ impl Engine {
 
     fn prepare(&mut self, at: At) -> Result<Prepared, Refusal> {
         self.check_deadlines(at)?;
-        let plan = self.plan.clone();
-        let job = &plan.jobs[self.performer(at)];
+        let job = self.definition(at).clone();
         let mut scope = self.scope(at);
-        let mut with = bind(job, &scope)?;
+        let mut with = bind(&job, &scope)?;
         with.extend(self.loop_inputs(at.job));
         scope.set("with", Value::map(with.clone()));
 
@@ -82,7 +85,7 @@ impl Engine {
             answer_schema: None,
         };
         match &job.kind {
-            Kind::Run(_) => {}
+            Kind::Run(_) | Kind::Workflow(_) => {}
             Kind::Ask(question) => {
                 task.question = Some(scope.render("ask", question)?);
                 task.answer_schema = job.reply.schema.as_ref().map(|schema| schema.json().clone());
@@ -101,7 +104,7 @@ impl Engine {
         let digest = match &job.once {
             Some(once) => Digest::of_parts(&[
                 "once",
-                &self.plan.name,
+                &job.plan().name,
                 &job.name,
                 &once_text(scope.eval("once", once)?)?,
             ]),
@@ -116,7 +119,8 @@ impl Engine {
 
     /// Refuses a task that needs a result whose `ttl` has run out.
     pub(super) fn check_deadlines(&self, at: At) -> Result<(), Refusal> {
-        for needed in self.plan.jobs[at.job].needs.iter().map(|need| self.job(need.job)) {
+        self.outer(at.job).map_or(Ok(()), |outer| self.check_deadlines(outer))?;
+        for needed in self.definitions[at.job].needed().map(|job| self.job(job)) {
             if let Some(deadline) = needed.deadline.filter(|&deadline| deadline < self.now) {
                 let name = &needed.outline.name;
                 let rerun = self.rerun_from(name);
@@ -143,7 +147,7 @@ impl Engine {
                 patch: None,
             },
             &Workspace::From(job) => {
-                let job = self.job(job);
+                let job = self.job(self.definition(at).sibling(job));
                 let item = self.task(at).name.item.as_deref().filter(|_| job.outline.each);
                 job.task(item).and_then(TaskState::left_clone).ok_or_else(|| {
                     let name = &job.outline.name;
@@ -159,6 +163,7 @@ pub(super) fn schema_name(job: &Job) -> SchemaName {
     match job.reply.schema.as_ref().map(|schema| schema.name()) {
         Some(Some((name, version))) => SchemaName { name: name.to_owned(), version },
         Some(None) => SchemaName::inline(&job.name),
+        None if matches!(job.kind, Kind::Workflow(_)) => SchemaName::outputs(),
         None => SchemaName::any(),
     }
 }

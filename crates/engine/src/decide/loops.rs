@@ -36,9 +36,10 @@ impl Engine {
     }
 
     pub(super) fn send_back(&mut self, at: At, feedback: Value) {
-        let plan = self.plan.clone();
-        let Some(send_back) = &plan.jobs[at.job].send_back else { return self.concluded(at) };
-        let to = plan.jobs[send_back.to].name.clone();
+        let sender = self.definitions[at.job].clone();
+        let Some(send_back) = &sender.send_back else { return self.concluded(at) };
+        let target = sender.sibling(send_back.to);
+        let to = self.name_of(target);
         if self.job(at.job).returns + 1 >= send_back.max {
             let rounds = send_back.max;
             let refusal = code::ROUNDS_EXHAUSTED
@@ -48,27 +49,35 @@ impl Engine {
             return self.follow_route(at, &refusal);
         }
 
-        let voided = self.jobs_built_on(send_back.to);
-        let names = |jobs: &mut dyn Iterator<Item = &JobIndex>| {
-            jobs.map(|&job| plan.jobs[job].name.clone()).collect()
-        };
-        let inner_loops = &mut send_back
-            .body
-            .iter()
-            .filter(|&&job| job != at.job && plan.jobs[job].send_back.is_some());
-        let previous = self.previous(send_back.to);
-        let (jobs, inner_loops) = (names(&mut voided.iter()), names(inner_loops));
+        let mut voided = self.jobs_built_on(target);
+        let tasks = voided.iter().flat_map(|&job| self.tasks_of(job..job + 1));
+        let within: Vec<_> =
+            tasks.flat_map(|task| self.tasks_below(task)).map(|task| task.job).collect();
+        let inside =
+            send_back.body.iter().map(|&job| sender.sibling(job)).chain(within.iter().copied());
+        let inner_loops =
+            inside.filter(|&job| job != at.job && self.definitions[job].send_back.is_some());
+        let inner_loops = inner_loops.map(|job| self.name_of(job)).collect();
+        voided.extend(within);
+        let (jobs, previous) =
+            (voided.iter().map(|&job| self.name_of(job)).collect(), self.previous(target));
         self.tell(at, Event::SentBack { to, jobs, inner_loops, feedback, previous });
 
         self.abort(|job| voided.contains(&job));
         for &job in &voided {
             let lane = &mut self.lanes[job];
-            *lane = Lane { ready: Default::default(), view: None, concluded_waits: 0, ..*lane };
+            *lane = Lane {
+                ready: Default::default(),
+                view: None,
+                concluded_waits: 0,
+                has_failed_sibling: false,
+                ..*lane
+            };
             for &dependent in &self.graph.dependents[job] {
                 self.lanes[dependent].concluded_waits = 0;
             }
         }
-        self.agenda.push_back(send_back.to);
+        self.agenda.push_back(target);
     }
 
     /// `job`, and every job that has been able to start from its result, at any remove.

@@ -1,9 +1,11 @@
 //! Decides what happens next. Every decision becomes a message, and only messages change the run.
 
+mod calls;
 mod fan_out;
 mod guard;
 mod issue;
 mod loops;
+mod nesting;
 mod people;
 mod reply;
 mod rerun;
@@ -21,9 +23,9 @@ pub use people::Unfit;
 use sekisho_protocol::{
     Body, Direction, Event, IdempotencyKey, Message, MessageId, TaskName, Value,
 };
-use sekisho_workflow::{Job, JobIndex, Plan};
+use sekisho_workflow::{JobIndex, Plan};
 
-use crate::{Effect, Input, JobState, Run, Step, TaskState, graph::Graph};
+use crate::{Definition, Effect, Input, JobState, Run, Step, TaskState, graph::Graph};
 
 /// What may differ from one Runner of a run to the next.
 #[derive(Debug, Default)]
@@ -37,6 +39,8 @@ pub struct Settings {
 /// Apart from `run`, all of this is derived from the plan or rebuilt on resuming.
 pub struct Engine {
     plan: Arc<Plan>,
+    /// Like `lanes`, one for each job of the run.
+    definitions: Vec<Definition>,
     graph: Graph,
     run: Run,
     precedent: Option<rerun::Precedent>,
@@ -50,8 +54,15 @@ pub struct Engine {
     agenda: VecDeque<JobIndex>,
     /// Jobs that have a task ready and room to run it, in the order of their turns.
     turns: VecDeque<JobIndex>,
+    /// The same for `workflow` jobs, which come second so that what was begun is finished first.
+    entries: VecDeque<JobIndex>,
+    /// Entered tasks within which something has happened.
+    to_review: Vec<TaskName>,
+    calls: Vec<calls::OpenCall>,
     /// By the sequence number of the task message.
     flights: BTreeMap<u64, Flight>,
+    /// How many of those are calls.
+    called_flights: usize,
     /// Nothing new starts, though what runs may finish.
     halted: bool,
     publishing: bool,
@@ -66,11 +77,13 @@ struct Lane {
     flying: usize,
     has_turn: bool,
     is_loop_target: bool,
+    /// Kept on the first job of a sub-workflow, for all of them.
+    has_failed_sibling: bool,
     /// `jobs.NAME` of a gathered job, which would otherwise be built again for every reader.
     view: Option<Value>,
 }
 
-/// An attempt that holds a slot.
+/// An attempt that is under way.
 struct Flight {
     at: At,
     /// A new round may take the task away while this attempt still has sends to report.
@@ -78,6 +91,9 @@ struct Flight {
     /// Kept back until its locks are held.
     unclaimed: Option<guard::Unclaimed>,
     holds_locks: bool,
+    /// The attempt that called it, and whose slot it shares.
+    caller: Option<MessageId>,
+    refused_calls: u32,
 }
 
 /// A task, by position.
@@ -108,6 +124,7 @@ impl Engine {
             Input::Claimed { task, record } => self.claimed(task, record),
             Input::Noted { task, event } => self.note(task, event),
             Input::Finished { task, outcome } => self.finish(task, outcome),
+            Input::Called { ticket, job, request } => self.call(ticket, &job, request),
             Input::Decided(decision) => self.decide(decision),
             Input::Cancel => self.cancel(),
             Input::Published(outcome) => self.published(outcome),
@@ -124,7 +141,7 @@ impl Engine {
 
     fn note(&mut self, task: MessageId, event: Event) {
         if let Some((name, key)) = self.flights.get(&task.seq).map(|flight| flight.about.clone()) {
-            self.emit(Direction::To(name), key, Sources::one(task), Body::Event(event));
+            self.emit_to(name, key, Sources::one(task), event);
         }
     }
 
@@ -140,8 +157,22 @@ impl Engine {
         let message =
             Message { id, cause: Some(cause), links, direction, key, timestamp: self.now, body };
         self.run.apply(&message);
+        if let Some(job) = message.subject().and_then(|task| self.run.jobs.get_index_of(&task.job))
+        {
+            self.stir(job);
+        }
         self.step.messages.push(message);
         id
+    }
+
+    fn emit_to(
+        &mut self,
+        task: TaskName,
+        key: Option<IdempotencyKey>,
+        sources: Sources,
+        event: Event,
+    ) -> MessageId {
+        self.emit(Direction::To(task), key, sources, Body::Event(event))
     }
 
     /// Records an event that follows from how the task now stands.
@@ -150,8 +181,7 @@ impl Engine {
     }
 
     fn tell_because(&mut self, at: At, sources: Sources, event: Event) -> MessageId {
-        let direction = Direction::To(self.task(at).name.clone());
-        self.emit(direction, self.key(at), sources, Body::Event(event))
+        self.emit_to(self.task(at).name.clone(), self.key(at), sources, event)
     }
 
     /// Records an event about the run as a whole.
@@ -185,13 +215,20 @@ impl Engine {
         Some(At { job, item })
     }
 
-    /// Every task of the run, each job's items before the job as a whole.
+    /// The tasks of these jobs, each job's items before the job as a whole.
+    fn tasks_of(&self, jobs: std::ops::Range<JobIndex>) -> Vec<At> {
+        let tasks = |job| {
+            (0..self.job(job).items.len()).map(Some).chain([None]).map(move |item| At { job, item })
+        };
+        jobs.flat_map(tasks).collect()
+    }
+
     fn all_tasks(&self) -> Vec<At> {
-        let jobs = self.run.jobs.values().enumerate();
-        jobs.flat_map(|(job, state)| {
-            (0..state.items.len()).map(Some).chain([None]).map(move |item| At { job, item })
-        })
-        .collect()
+        self.tasks_of(0..self.run.jobs.len())
+    }
+
+    fn name_of(&self, job: JobIndex) -> String {
+        self.job(job).outline.name.to_string()
     }
 
     /// The job whose definition applies to a task: its own, or a fallback.
@@ -200,8 +237,8 @@ impl Engine {
         fallback.and_then(|name| self.run.jobs.get_index_of(name)).unwrap_or(at.job)
     }
 
-    fn definition(&self, at: At) -> &Job {
-        &self.plan.jobs[self.performer(at)]
+    fn definition(&self, at: At) -> &Definition {
+        &self.definitions[self.performer(at)]
     }
 }
 

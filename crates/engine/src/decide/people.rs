@@ -1,11 +1,13 @@
 //! Approvals, answers, escalations and the resolving of unknown outcomes.
 
+use std::sync::Arc;
+
 use sekisho_protocol::{Body, Event, Json, Refusal, Requeue, Value, code};
 use sekisho_workflow::{Job, Plan};
 use serde_json::json;
 
 use super::{At, Engine};
-use crate::{Choice, Decision, Phase, Prospect, Run, Wait};
+use crate::{Choice, Decision, Definition, Phase, Prospect, Run, Wait};
 
 /// Why a decision cannot be applied to its task.
 #[derive(Debug, thiserror::Error)]
@@ -28,18 +30,18 @@ enum Ruling {
 
 impl Decision {
     /// Tells, without a Runner, whether the engine would apply it. Checks are left to the engine.
-    pub fn check(&self, plan: &Plan, run: &Run) -> Result<(), Unfit> {
+    pub fn check(&self, plan: &Arc<Plan>, run: &Run) -> Result<(), Unfit> {
         self.ruling(plan, run).map(drop)
     }
 
-    fn ruling(&self, plan: &Plan, run: &Run) -> Result<Ruling, Unfit> {
+    fn ruling(&self, plan: &Arc<Plan>, run: &Run) -> Result<Ruling, Unfit> {
         let task = run
             .task(&self.task)
             .filter(|task| task.occasion() == self.on)
             .ok_or(Unfit::NotWaiting)?;
         let Phase::Waiting(wait) = task.phase else { return Err(Unfit::NotWaiting) };
         let performer = run.jobs.get_index_of(task.fallback.as_deref().unwrap_or(&task.name.job));
-        let job = &plan.jobs[performer.ok_or(Unfit::NotWaiting)?];
+        let job = &Definition::of(plan, run, performer.ok_or(Unfit::NotWaiting)?);
         let is_typed = job.reply.schema.is_some();
         match (wait, &self.choice) {
             (Wait::Parked(_), _) => Err(Unfit::NotWaiting),
@@ -138,9 +140,9 @@ impl Engine {
 
     fn check_answer(&mut self, at: At, answer: &Value) -> Result<(), Refusal> {
         self.check_deadlines(at)?;
-        let plan = self.plan.clone();
+        let job = self.definition(at).clone();
         let scope = self.scope_with_result(at, answer);
-        for check in &plan.jobs[self.performer(at)].reply.checks {
+        for check in &job.reply.checks {
             if !scope.holds("checks", &check.that)? {
                 let what = check.message.as_deref().unwrap_or(check.that.source());
                 return Err(code::CHECK_FAILED.because(format!("the answer fails a check: {what}")));

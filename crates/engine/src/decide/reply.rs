@@ -58,8 +58,10 @@ impl Engine {
 
     pub(super) fn accept(&mut self, at: At, result: Value, files: Vec<FileRef>) {
         let job = self.definition(at);
-        let ttl = job.ttl.or(self.plan.jobs[at.job].ttl);
+        let ttl = job.ttl.or(self.definitions[at.job].ttl);
         let deadline = ttl.map(|ttl| self.now.checked_add(ttl).unwrap_or(Timestamp::MAX));
+        let inherited = self.jobs_within(at).filter_map(|inner| self.job(inner).deadline);
+        let deadline = inherited.chain(deadline).min();
         let accepted = Arc::new(Accepted { schema: schema_name(job), result, files, deadline });
         self.reply(at, Body::Result(accepted.clone()));
         self.write_record(at, Some(accepted.clone()));
@@ -90,8 +92,7 @@ impl Engine {
         at: At,
         accepted: &Accepted,
     ) -> Result<Option<Value>, Refusal> {
-        let plan = self.plan.clone();
-        let job = &plan.jobs[self.performer(at)];
+        let job = self.definition(at).clone();
         let goes_back_if =
             job.send_back.as_ref().and_then(|send_back| send_back.condition.as_ref());
         if goes_back_if.is_none() && job.stop_if.is_none() && job.remember.is_empty() {
@@ -155,7 +156,9 @@ impl Engine {
     pub(super) fn move_on_from(&mut self, at: At, refusal: &Refusal, prospect: Prospect) {
         self.rule_out_effect(at);
         match prospect {
-            Prospect::Later(until) => drop(self.tell(at, Event::Parked { until })),
+            Prospect::Later(until) if self.task(at).call.is_none() => {
+                _ = self.tell(at, Event::Parked { until })
+            }
             Prospect::Passing if self.task(at).retries < self.definition(at).retries => {
                 self.requeue(at, self.task(at).since, Requeue::Retry);
             }
@@ -168,9 +171,9 @@ impl Engine {
 
     pub(super) fn follow_route(&mut self, at: At, refusal: &Refusal) {
         match self.route(at, refusal) {
-            Route::Escalate => drop(self.tell(at, Event::Escalated {})),
+            Route::Escalate => _ = self.tell(at, Event::Escalated {}),
             Route::Fallback(job) => {
-                let because = Requeue::Fallback(self.plan.jobs[job].name.clone());
+                let because = Requeue::Fallback(self.name_of(self.definition(at).sibling(job)));
                 self.requeue(at, self.task(at).since, because);
             }
             Route::Continue if at.item.is_none() => {
@@ -194,6 +197,8 @@ impl Engine {
             && !matches!(job.kind, Kind::Ask(_))
             && !code::NOT_REPEATED.is(refusal);
         match chosen {
+            // It goes to the caller.
+            _ if self.task(at).call.is_some() => Route::Fail,
             _ if refusal.escalate && may_escalate => Route::Escalate,
             Route::Escalate if !may_escalate => Route::Fail,
             Route::Fallback(_) if !may_fall_back => Route::Fail,

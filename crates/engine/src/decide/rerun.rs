@@ -1,6 +1,9 @@
 //! A rerun's use of the run before it.
 
-use sekisho_protocol::{Event, RunId, code};
+use std::collections::HashSet;
+
+use sekisho_protocol::{Event, RunId, TaskName, code};
+use sekisho_workflow::JobIndex;
 use serde_json::json;
 
 use super::{At, Engine};
@@ -8,17 +11,23 @@ use crate::{JobState, Prospect, Run, TaskState, graph::Graph};
 
 pub(super) struct Precedent {
     run: Run,
-    /// For each job, whether it is at or after `--from`.
+    /// For each job of the outermost workflow, whether it is at or after `--from`.
     redone: Vec<bool>,
+    /// The paths of the jobs that took effect in it, or may have.
+    acted: HashSet<String>,
 }
 
 impl Precedent {
     pub(super) fn new(earlier: Run, run: &Run, graph: &Graph) -> Self {
         let named = run.start.rerun.iter().flat_map(|rerun| rerun.from.iter().chain(&rerun.repeat));
-        Self {
-            run: earlier,
-            redone: graph.descendants(named.filter_map(|job| run.jobs.get_index_of(&**job))),
-        }
+        let outermost = named.filter_map(|path| run.jobs.get_index_of(path.split('/').next()?));
+        let acted = earlier
+            .jobs
+            .values()
+            .filter(|job| has_acted(job))
+            .map(|job| job.whole.name.path())
+            .collect();
+        Self { run: earlier, redone: graph.descendants(outermost), acted }
     }
 }
 
@@ -27,12 +36,15 @@ impl Engine {
     pub(super) fn follow_precedent(&mut self, at: At) -> bool {
         let Some(precedent) = &self.precedent else { return false };
         let (run, task) = (precedent.run.id, self.task(at));
-        let Some(job) = precedent.run.jobs.get(&task.name.job) else { return false };
-        let same = job.task(task.name.item.as_deref()).filter(|earlier| earlier.item == task.item);
+        let earlier = precedent.run.task(&task.name);
+        let same = earlier
+            .filter(|it| it.item == task.item && self.has_the_same_inputs(at.job, &precedent.run));
 
-        let reusable = same.filter(|earlier| {
-            !precedent.redone[at.job] && self.still_stands(at, earlier, &precedent.run)
-        });
+        let outermost = self.outer_names(at.job).last().unwrap_or(&task.name);
+        let is_redone =
+            self.find(outermost).is_some_and(|outermost| precedent.redone[outermost.job]);
+        let reusable =
+            same.filter(|earlier| !is_redone && self.still_stands(at, earlier, &precedent.run));
         if let Some((accepted, checkout)) =
             reusable.and_then(|it| Some((it.accepted()?.clone(), it.checkout.clone())))
         {
@@ -48,7 +60,7 @@ impl Engine {
         if definition.irreversible
             && definition.once.is_none()
             && is_unlike_any
-            && has_acted(job)
+            && precedent.acted.contains(&task.name.path())
             && !self.may_repeat(at)
         {
             self.refuse_to_repeat(at, run);
@@ -57,11 +69,30 @@ impl Engine {
         false
     }
 
+    /// Whether each sub-workflow around a job was given what it was given before.
+    fn has_the_same_inputs(&self, job: JobIndex, earlier_run: &Run) -> bool {
+        let with = |run: &Run, outer| Some(run.task(outer)?.issued.as_ref()?.task.with.clone());
+        self.outer_names(job).all(|outer| with(&self.run, outer) == with(earlier_run, outer))
+    }
+
+    /// So that what follows a sub-workflow in which nothing was done anew is reused too.
+    pub(super) fn mark_if_all_reused(&mut self, outer: At, mut inner: std::ops::Range<JobIndex>) {
+        let Some(earlier) = self.precedent.as_ref().map(|precedent| &precedent.run) else { return };
+        let had_succeeded =
+            earlier.task(&self.task(outer).name).is_some_and(TaskState::has_succeeded);
+        if had_succeeded
+            && self.has_the_same_inputs(inner.start, earlier)
+            && !inner.any(|job| self.job(job).has_fresh_result)
+        {
+            self.tell(outer, Event::Reused { run: earlier.id });
+        }
+    }
+
     /// Whether an earlier result is what this task could be expected to give.
     fn still_stands(&self, at: At, earlier: &TaskState, earlier_run: &Run) -> bool {
         let Some(accepted) = earlier.accepted() else { return false };
         let stands_on_the_same =
-            self.plan.jobs[at.job].needs.iter().map(|need| self.job(need.job)).all(|needed| {
+            self.definitions[at.job].needed().map(|job| self.job(job)).all(|needed| {
                 let before = earlier_run.jobs.get(&needed.outline.name);
                 !needed.has_fresh_result
                     && before
@@ -83,19 +114,21 @@ impl Engine {
 
     /// The command, for a refusal to name.
     pub(super) fn rerun_from(&self, job: &str) -> String {
-        format!("sekisho rerun {} --from {job}", self.run.id)
+        let name = TaskName::of_job(job);
+        let outermost = name.steps().next().map_or(job, |(job, _)| job);
+        format!("sekisho rerun {} --from {outermost}", self.run.id)
     }
 
     pub(super) fn may_repeat(&self, at: At) -> bool {
-        self.run
-            .start
-            .rerun
-            .as_ref()
-            .is_some_and(|rerun| rerun.repeat.contains(&self.definition(at).name))
+        self.run.start.rerun.as_ref().is_some_and(|rerun| rerun.repeat.contains(&self.path_of(at)))
+    }
+
+    fn path_of(&self, at: At) -> String {
+        self.job(self.performer(at)).whole.name.path()
     }
 
     pub(super) fn refuse_to_repeat(&mut self, at: At, done_in: RunId) {
-        let job = &self.definition(at).name;
+        let job = &self.path_of(at);
         let rerun = format!("{} --repeat {job}", self.rerun_from(job));
         let reason = format!(
             "`{job}` is irreversible, and run {done_in} has done it with other inputs: to do it again, `{rerun}`"

@@ -8,13 +8,15 @@ use crate::{Effect, Outcome, Phase};
 
 impl Engine {
     pub(super) fn advance(&mut self) {
-        while !self.halted {
-            if let Some(job) = self.agenda.pop_front() {
+        loop {
+            if let Some(outer) = self.to_review.pop() {
+                self.review(&outer);
+            } else if let Some(job) = self.agenda.pop_front().filter(|_| !self.halted) {
                 self.examine(job);
             } else if let Some(at) = self.next_ready() {
                 self.issue(at);
                 self.offer_turn(at.job);
-            } else {
+            } else if !self.advance_calls() {
                 break;
             }
         }
@@ -24,6 +26,7 @@ impl Engine {
         let at = At::whole(job);
         let task = self.task(at);
         match task.phase {
+            _ if !self.may_start(job) => return,
             Phase::FannedOut => return self.gather_if_complete(job),
             Phase::Pending if task.issued.is_some() || task.fallback.is_some() => {
                 return self.make_ready(at);
@@ -35,12 +38,12 @@ impl Engine {
             return;
         }
         if let Some(unmet) = self.graph.waits[job].iter().find(|&&need| !self.is_met(need)) {
-            return self.skip(job, Skip::Needs(self.plan.jobs[unmet.job].name.clone()));
+            return self.skip(job, Skip::Needs(self.name_of(unmet.job)));
         }
         match self.condition_holds(job) {
             Err(refusal) => self.refuse_unissued(at, refusal),
             Ok(false) => self.skip(job, Skip::Condition),
-            Ok(true) if self.plan.jobs[job].each.is_some() => self.fan_out(job),
+            Ok(true) if self.definitions[job].each.is_some() => self.fan_out(job),
             Ok(true) => self.make_ready(at),
         }
     }
@@ -60,6 +63,9 @@ impl Engine {
 
     /// The messages that made a task ready.
     pub(super) fn sources(&self, at: At) -> Sources {
+        if let Some(call) = self.task(at).call {
+            return Sources { cause: call.caller, links: vec![self.task(at).since] };
+        }
         let waits = if at.item.is_none() { &self.graph.waits[at.job][..] } else { &[] };
         Sources::latest_of(
             self.task(at).since,
@@ -77,10 +83,12 @@ impl Engine {
     pub(super) fn concluded(&mut self, at: At) {
         if at.item.is_some() {
             self.gather_if_complete(at.job);
-        } else if self.task(at).is_failure() {
-            self.halted = true;
-        } else {
+        } else if !self.task(at).is_failure() {
             self.agenda.extend(&self.graph.dependents[at.job]);
+        } else if self.job(at.job).within.is_some() {
+            self.lanes[self.definitions[at.job].siblings().start].has_failed_sibling = true;
+        } else {
+            self.halted = true;
         }
     }
 
@@ -91,6 +99,7 @@ impl Engine {
 
     pub(super) fn schedule(&mut self, at: At) {
         match at.item {
+            Some(_) if self.task(at).call.is_some() => {}
             Some(_) => self.make_ready(at),
             None => self.agenda.push_back(at.job),
         }
@@ -102,7 +111,7 @@ impl Engine {
     }
 
     fn offer_turn(&mut self, job: JobIndex) {
-        let definition = &self.plan.jobs[job];
+        let definition = &self.definitions[job];
         // Items that would only queue for the same lock leave the slots to other jobs.
         let is_exclusive =
             definition.lock.is_some() || matches!(definition.process.workspace, Workspace::Write);
@@ -115,35 +124,53 @@ impl Engine {
         lane.has_turn = true;
         match definition.kind {
             Kind::Ask(_) => self.turns.push_front(job),
+            Kind::Workflow(_) => self.entries.push_back(job),
             _ => self.turns.push_back(job),
         }
     }
 
     fn next_ready(&mut self) -> Option<At> {
         loop {
-            let &job = self.turns.front()?;
-            // A question takes no slot, which is also why it goes to the front.
-            if self.flights.len() >= self.slots && !matches!(self.plan.jobs[job].kind, Kind::Ask(_))
-            {
-                return None;
-            }
-            self.turns.pop_front();
+            let job = self.next_turn()?;
             self.lanes[job].has_turn = false;
             match self.lanes[job].ready.pop_front() {
-                Some(at) if self.task(at).phase == Phase::Pending => return Some(at),
+                Some(at) if self.may_start(job) && self.task(at).phase == Phase::Pending => {
+                    return Some(at);
+                }
                 _ => self.offer_turn(job),
             }
         }
     }
 
+    fn next_turn(&mut self) -> Option<JobIndex> {
+        let has_slot = self.flights.len() - self.called_flights < self.slots;
+        match self.turns.front() {
+            _ if self.halted => None,
+            // A question takes no slot, which is also why it goes to the front.
+            Some(&job) if has_slot || matches!(self.definitions[job].kind, Kind::Ask(_)) => {
+                self.turns.pop_front()
+            }
+            None if has_slot => {
+                // The latest is the innermost.
+                let position = self.entries.iter().rposition(|&job| self.has_room_to_enter(job))?;
+                self.entries.remove(position)
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn take_off(&mut self, task: MessageId, flight: Flight) {
         self.lanes[flight.at.job].flying += 1;
+        self.called_flights += usize::from(flight.caller.is_some());
         self.flights.insert(task.seq, flight);
     }
 
     /// Frees an attempt's slot and locks. Returns its task, unless a new round has overtaken it.
     pub(super) fn land(&mut self, task: MessageId) -> Option<At> {
-        let Flight { at, about: (name, _), holds_locks, .. } = self.flights.remove(&task.seq)?;
+        let Flight { at, about: (name, _), holds_locks, caller, .. } =
+            self.flights.remove(&task.seq)?;
+        self.called_flights -= usize::from(caller.is_some());
+        self.stir(at.job);
         self.lanes[at.job].flying -= 1;
         self.offer_turn(at.job);
         if holds_locks {

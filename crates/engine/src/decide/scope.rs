@@ -1,5 +1,7 @@
 //! What expressions see.
 
+use std::sync::Arc;
+
 use sekisho_contract::{EvalError, Expr, Template};
 use sekisho_protocol::{Accepted, Refusal, Value, code};
 use sekisho_workflow::JobIndex;
@@ -14,6 +16,10 @@ impl Scope {
     pub(super) fn set(&mut self, name: &'static str, value: Value) {
         self.0.retain(|(other, _)| *other != name);
         self.0.push((name, value));
+    }
+
+    fn get_mut(&mut self, name: &str) -> Option<&mut Value> {
+        self.0.iter_mut().find(|(other, _)| *other == name).map(|(_, value)| value)
     }
 
     /// `key` is where the expression stands in the job.
@@ -47,17 +53,31 @@ pub(super) fn constants(run: &Run) -> [(&'static str, Value); 2] {
 impl Engine {
     /// All but `with` and `result`.
     pub(super) fn scope(&mut self, at: At) -> Scope {
-        let (plan, performer) = (self.plan.clone(), self.performer(at));
-        let needs = plan.jobs[performer].needs.iter();
-        let mut jobs: Vec<_> =
-            needs.map(|need| (&*plan.jobs[need.job].name, self.view(need.job))).collect();
-        if performer != at.job {
-            jobs.push((&plan.jobs[at.job].name, task_view(self.task(at))));
+        let performer = self.definition(at).clone();
+        let mut scope = self.scope_over(at.job, performer.needed());
+        if let (true, Some(Value::Map(jobs))) =
+            (self.performer(at) != at.job, scope.get_mut("jobs"))
+        {
+            Arc::make_mut(jobs)
+                .insert(self.definitions[at.job].name.clone(), task_view(self.task(at)));
         }
-        let mut scope = Scope(self.constants.to_vec());
-        scope.set("state", Value::map(self.run.state.clone()));
-        scope.set("jobs", Value::map(jobs));
         scope.set("item", self.task(at).item.clone().unwrap_or_default());
+        scope
+    }
+
+    /// What any job of the same workflow as `sibling` sees, with these under `jobs`.
+    pub(super) fn scope_over(
+        &mut self,
+        sibling: JobIndex,
+        jobs: impl Iterator<Item = JobIndex>,
+    ) -> Scope {
+        let jobs = Value::map(jobs.map(|job| (self.definitions[job].name.clone(), self.view(job))));
+        let mut scope = Scope(self.constants.to_vec());
+        scope.set("jobs", jobs);
+        scope.set("state", Value::map(self.run.state.clone()));
+        if let Some(inputs) = self.inner_inputs(sibling) {
+            scope.set("inputs", inputs);
+        }
         scope
     }
 
@@ -71,8 +91,8 @@ impl Engine {
     }
 
     pub(super) fn condition_holds(&mut self, job: JobIndex) -> Result<bool, Refusal> {
-        let plan = self.plan.clone();
-        let condition = plan.jobs[job].condition.as_ref();
+        let definition = self.definitions[job].clone();
+        let condition = definition.condition.as_ref();
         condition.map_or(Ok(true), |condition| self.scope(At::whole(job)).holds("if", condition))
     }
 

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sekisho_protocol::{
-    Body, Direction, Event, JobOutline, Message, MessageId, Origin, Requeue, Resumption, RunId,
-    RunStart, RunStatus, Skip, code,
+    Body, Direction, Event, Message, MessageId, Origin, Requeue, Resumption, RunId, RunStart,
+    RunStatus, Skip, code,
 };
 use sekisho_workflow::{JobIndex, Plan};
 
-use super::{At, Engine, Lane, Settings, rerun::Precedent, scope};
-use crate::{Effect, Phase, Prospect, Run, Step, Wait, graph::Graph};
+use super::{At, Engine, Settings, nesting::outlines, rerun::Precedent, scope};
+use crate::{Effect, Phase, Prospect, Run, Step, TaskState, Wait, graph::Graph};
 
 impl Engine {
     /// Fills in `start.jobs` from the plan.
@@ -21,12 +21,7 @@ impl Engine {
         settings: Settings,
         now: Timestamp,
     ) -> Self {
-        let outline = |job: &sekisho_workflow::Job| JobOutline {
-            name: job.name.as_str().into(),
-            each: job.each.is_some(),
-            fallback: job.is_fallback,
-        };
-        start.jobs = plan.jobs.iter().map(outline).collect();
+        start.jobs = outlines(&plan);
         let first = Message {
             id: MessageId { run: id, seq: 1 },
             cause: None,
@@ -56,6 +51,11 @@ impl Engine {
         for at in engine.all_tasks() {
             engine.take_up(at, redo);
         }
+        for at in engine.tasks_of(0..engine.plan.jobs.len()) {
+            if engine.task(at).phase == Phase::Entered {
+                engine.wake(at);
+            }
+        }
         let run = &engine.run;
         engine.halted =
             run.cancelled || run.stopped_by.is_some() || run.failures().next().is_some();
@@ -63,32 +63,42 @@ impl Engine {
     }
 
     fn new(plan: Arc<Plan>, run: Run, settings: Settings, now: Timestamp) -> Self {
-        let graph = Graph::of(&plan);
-        let mut lanes: Vec<_> = plan.jobs.iter().map(|_| Lane::default()).collect();
-        for send_back in plan.jobs.iter().filter_map(|job| job.send_back.as_ref()) {
-            lanes[send_back.to].is_loop_target = true;
-        }
-        Self {
-            precedent: settings.precedent.map(|earlier| Precedent::new(earlier, &run, &graph)),
+        let mut engine = Self {
+            definitions: Vec::new(),
+            graph: Graph::default(),
+            lanes: Vec::new(),
+            precedent: None,
             slots: settings.slots.max(1),
             constants: scope::constants(&run),
             agenda: (0..plan.jobs.len()).collect(),
             turns: Default::default(),
+            entries: Default::default(),
+            to_review: Vec::new(),
+            calls: Vec::new(),
             flights: Default::default(),
+            called_flights: 0,
             step: Step::default(),
             halted: false,
             publishing: false,
             plan,
-            graph,
             run,
             now,
-            lanes,
-        }
+        };
+        engine.adopt_new_jobs();
+        engine.precedent =
+            settings.precedent.map(|earlier| Precedent::new(earlier, &engine.run, &engine.graph));
+        engine
     }
 
     fn take_up(&mut self, at: At, redo: bool) {
         let task = self.task(at);
         let again = match task.phase {
+            // Its caller will ask again, if it still wants to know.
+            Phase::Pending | Phase::Running if task.call.is_some() => {
+                self.tell(at, Event::Abandoned {});
+                false
+            }
+            _ if task.call.is_some() => false,
             Phase::Running if task.may_have_acted => {
                 let refusal =
                     code::INTERRUPTED.because("the Runner died while this job was running");
@@ -107,6 +117,13 @@ impl Engine {
 
     fn is_worth_redoing(&self, at: At) -> bool {
         let job = self.job(at.job);
+        // The tasks around it come earlier, and so have been taken up already.
+        if self
+            .outer_names(at.job)
+            .any(|outer| self.run.task(outer).is_none_or(TaskState::is_concluded))
+        {
+            return false;
+        }
         if at.item.is_none() && !job.items.is_empty() {
             return job.open_items > 0;
         }
@@ -138,7 +155,18 @@ impl Engine {
             return;
         }
         if self.run.cancelled || self.run.stopped_by.is_some() {
-            self.withdraw_questions();
+            self.withdraw_questions(self.all_tasks());
+        }
+        let unfinished = (0..self.plan.jobs.len()).find(|&job| !self.job(job).whole.is_concluded());
+        if let (RunStatus::Succeeded, Some(job)) = (self.verdict(), unfinished) {
+            // Nothing should lead here, but it must never pass for success.
+            self.fault(
+                self.run.last,
+                format!(
+                    "`{}` can neither start nor end, which is a bug in Sekisho",
+                    self.name_of(job)
+                ),
+            );
         }
         match self.verdict() {
             RunStatus::Succeeded => {
@@ -159,8 +187,8 @@ impl Engine {
         }
     }
 
-    fn withdraw_questions(&mut self) {
-        for at in self.all_tasks() {
+    pub(super) fn withdraw_questions(&mut self, tasks: Vec<At>) {
+        for at in tasks {
             if matches!(self.task(at).phase, Phase::Waiting(wait) if wait != Wait::Resolution) {
                 self.tell(at, Event::Abandoned {});
             }
@@ -196,16 +224,31 @@ impl Engine {
         self.announce(self.run.last, Event::RunEnded { status, out });
     }
 
-    /// What succeeded, less the drafts of loops that never came to a good end.
+    /// What succeeded, less the drafts of loops and the parts of sub-workflows that never came to a
+    /// good end. What a call made goes to its caller alone.
     fn publishable(&self) -> Vec<JobIndex> {
         let mut published: Vec<_> =
             self.run.jobs.values().map(|job| job.whole.has_succeeded()).collect();
-        for (sender, job) in self.plan.jobs.iter().enumerate() {
+        for (sender, job) in self.definitions.iter().enumerate() {
             if let Some(send_back) = job.send_back.as_ref().filter(|_| !self.ended_its_loop(sender))
             {
-                send_back.body.iter().for_each(|&member| published[member] = false);
+                send_back.body.iter().for_each(|&member| published[job.sibling(member)] = false);
             }
         }
+        for job in (0..published.len()).filter(|&job| self.job(job).within.is_some()) {
+            let is_sound = |outer: At| {
+                published[outer.job]
+                    && self.jobs_within(outer).contains(&job)
+                    && self.has_own_result(outer)
+            };
+            published[job] &= self.outer(job).is_some_and(is_sound);
+        }
         (0..published.len()).filter(|&job| published[job]).collect()
+    }
+
+    /// Not one that a fallback or a person gave in its place.
+    fn has_own_result(&self, outer: At) -> bool {
+        self.task(outer).has_succeeded()
+            && !self.jobs_within(outer).any(|job| self.job(job).whole.is_failure())
     }
 }

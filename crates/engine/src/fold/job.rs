@@ -1,17 +1,24 @@
 //! The state of one job.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use sekisho_protocol::{Body, Event, JobOutline, Message, MessageId, Skip, TaskName, Value};
+use sekisho_protocol::{
+    Body, Event, IdempotencyKey, JobOutline, Message, MessageId, Skip, TaskName, Value,
+};
 
 use super::{Phase, TaskState};
 use crate::WorkspaceSource;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobState {
+    /// With the job's name in full.
     pub outline: JobOutline,
+    /// The task that runs its workflow, unless that is the outermost.
+    pub within: Option<TaskName>,
+    /// Its place in that workflow.
+    pub(crate) position: usize,
     pub round: u32,
     /// The job's one task or, for an `each` job, how it stands as a whole.
     pub whole: TaskState,
@@ -25,6 +32,8 @@ pub struct JobState {
     pub(crate) clones_to_revise: IndexMap<Option<Arc<str>>, WorkspaceSource>,
     /// For a fallback, the task that it last performed.
     pub(super) stood_in_for: Option<TaskName>,
+    /// For an `on_demand` job, how many calls each task has made.
+    pub(crate) calls_by: HashMap<IdempotencyKey, usize>,
     /// How often it has sent its loop back.
     pub(crate) returns: u32,
     /// How many of its items have neither succeeded nor been refused.
@@ -34,14 +43,31 @@ pub struct JobState {
 }
 
 impl JobState {
-    pub(super) fn new(outline: &JobOutline, cause: MessageId) -> Self {
+    /// The jobs of one workflow, by their names in full.
+    pub(super) fn all(
+        outlines: &[JobOutline],
+        within: Option<&TaskName>,
+        cause: MessageId,
+    ) -> impl Iterator<Item = (Arc<str>, Self)> {
+        outlines.iter().enumerate().map(move |(position, outline)| {
+            let name = within
+                .map_or(outline.name.clone(), |outer| format!("{outer}/{}", outline.name).into());
+            let outline = JobOutline { name: name.clone(), ..outline.clone() };
+            (name, Self { within: within.cloned(), position, ..Self::new(&outline, cause) })
+        })
+    }
+
+    fn new(outline: &JobOutline, cause: MessageId) -> Self {
         let mut whole =
             TaskState::new(TaskName { job: outline.name.clone(), item: None }, None, cause);
-        if outline.fallback {
+        if outline.fallback || outline.on_demand {
             whole.phase = Phase::Skipped(Skip::NotCalledFor);
         }
         Self {
             outline: outline.clone(),
+            within: None,
+            position: 0,
+            calls_by: HashMap::new(),
             round: 1,
             whole,
             items: IndexMap::new(),
@@ -75,11 +101,27 @@ impl JobState {
         *self = Self {
             round: self.round + 1,
             returns: self.returns,
+            within: self.within.take(),
+            position: self.position,
             ..Self::new(&self.outline, cause)
         };
     }
 
     pub(super) fn apply(&mut self, item: Option<&str>, message: &Message) {
+        if let (Body::Event(Event::Called { request, .. }), Some(name), Some(key)) =
+            (&message.body, message.subject(), item)
+            && !self.items.contains_key(key)
+        {
+            self.items.insert(
+                key.into(),
+                TaskState::new(name.clone(), Some(request.clone()), message.id),
+            );
+            self.open_items += 1;
+            message
+                .key
+                .into_iter()
+                .for_each(|caller| *self.calls_by.entry(caller).or_default() += 1);
+        }
         let Some(task) = self.task_mut(item) else { return };
         let was_open = !task.is_concluded();
         task.apply(message);

@@ -9,10 +9,10 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 pub use job::JobState;
 use sekisho_protocol::{
-    Body, Event, JobStatus, Message, MessageId, RunId, RunStart, RunStatus, SendRecord, Spend,
-    TaskName, Usd, Value,
+    Body, Event, JobOutline, JobStatus, Message, MessageId, RunId, RunStart, RunStatus, SendRecord,
+    Spend, TaskName, Usd, Value,
 };
-pub use task::{Checkout, Issued, Phase, TaskState, Wait};
+pub use task::{Call, Checkout, Issued, Phase, TaskState, Wait};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
@@ -36,7 +36,7 @@ pub struct Run {
     /// Replaces the workflow's.
     pub max_cost: Option<Usd>,
     pub sandbox: String,
-    /// In the order of the plan.
+    /// In the order of the plan, and then those of each sub-workflow as it is entered.
     pub jobs: IndexMap<Arc<str>, JobState>,
     /// By attempt and number.
     pub sends: IndexMap<(MessageId, u64), SentBy>,
@@ -57,7 +57,7 @@ impl Run {
     }
 
     pub fn new(first: MessageId, start: Arc<RunStart>, started_at: Timestamp) -> Self {
-        let jobs = start.jobs.iter().map(|job| (job.name.clone(), JobState::new(job, first)));
+        let jobs = JobState::all(&start.jobs, None, first);
         Self {
             id: first.run,
             start: start.clone(),
@@ -141,7 +141,9 @@ impl Run {
 
     /// The jobs whose refusal nothing handled.
     pub fn failures(&self) -> impl Iterator<Item = &TaskState> {
-        self.jobs.values().map(|job| &job.whole).filter(|task| task.is_failure())
+        // One within a sub-workflow becomes the refusal of the task that runs it.
+        let outermost = self.jobs.values().filter(|job| job.within.is_none());
+        outermost.map(|job| &job.whole).filter(|task| task.is_failure())
     }
 
     /// The task that shows how a job stands. A fallback has none of its own, and is shown as the
@@ -152,12 +154,32 @@ impl Run {
 
     /// While its items are under way, a job stands as the one that most needs attention.
     pub fn status_of(&self, job: &JobState) -> JobStatus {
-        use JobStatus::{Cancelled, Pending, Running, Unknown, Waiting};
-        if job.whole.phase != Phase::FannedOut {
-            return self.face_of(job).status();
+        let items = || job.items.values().map(|item| self.status_of_task(item));
+        match job.whole.phase {
+            Phase::FannedOut => most_pressing(items()),
+            // Its callers deal with its refusals.
+            _ if job.outline.on_demand && !job.items.is_empty() => {
+                let has = |status: &JobStatus| items().any(|item| item == *status);
+                let outcome = [JobStatus::Running, JobStatus::Succeeded].into_iter().find(has);
+                outcome.or_else(|| items().next_back()).unwrap_or(JobStatus::Skipped)
+            }
+            _ => self.status_of_task(self.face_of(job)),
         }
-        let any = |&status: &JobStatus| job.items.values().any(|item| item.status() == status);
-        [Running, Unknown, Waiting, Cancelled].into_iter().find(any).unwrap_or(Pending)
+    }
+
+    /// Likewise, a sub-workflow that is under way stands as its jobs do.
+    pub fn status_of_task(&self, task: &TaskState) -> JobStatus {
+        match task.phase {
+            Phase::Entered => most_pressing(self.jobs_within(task).map(|job| self.status_of(job))),
+            _ => task.status(),
+        }
+    }
+
+    /// The jobs of the sub-workflow that a task runs.
+    pub fn jobs_within<'a>(&'a self, task: &'a TaskState) -> impl Iterator<Item = &'a JobState> {
+        let from_first =
+            task.first_inner_job.into_iter().flat_map(|first| self.jobs[first..].values());
+        from_first.take_while(|job| job.within.as_ref() == Some(&task.name))
     }
 
     fn apply_to_task(&mut self, name: &TaskName, message: &Message) {
@@ -206,8 +228,27 @@ impl Run {
                     job.clones_to_revise = clones;
                 }
             }
+            Event::Entered { jobs } => self.enter(jobs, message),
             Event::Send(send) => self.apply_send(send, message),
             _ => {}
+        }
+    }
+
+    fn enter(&mut self, outlines: &[JobOutline], message: &Message) {
+        let Some(outer) = message.subject() else { return };
+        let mut first = None;
+        for (name, job) in JobState::all(outlines, Some(outer), message.id) {
+            let entry = self.jobs.entry(name);
+            first.get_or_insert(entry.index());
+            let whole = &mut entry.or_insert(job).whole;
+            if whole.phase == Phase::Pending {
+                whole.since = message.id;
+            }
+        }
+        if let Some(task) =
+            self.jobs.get_mut(&outer.job).and_then(|job| job.task_mut(outer.item.as_deref()))
+        {
+            task.first_inner_job = first;
         }
     }
 
@@ -226,4 +267,11 @@ impl Run {
             }
         }
     }
+}
+
+fn most_pressing(statuses: impl Iterator<Item = JobStatus>) -> JobStatus {
+    use JobStatus::{Cancelled, Pending, Running, Unknown, Waiting};
+    let order = [Running, Unknown, Waiting, Cancelled];
+    let ranks = statuses.filter_map(|status| order.iter().position(|other| *other == status));
+    ranks.min().map_or(Pending, |rank| order[rank])
 }

@@ -25,6 +25,9 @@ pub struct TaskState {
     pub verification: Option<Box<Verification>>,
     pub checkout: Option<Box<Checkout>>,
     pub reused_from: Option<RunId>,
+    pub call: Option<Call>,
+    /// Where the jobs of its sub-workflow start, in [`super::Run::jobs`].
+    pub(crate) first_inner_job: Option<usize>,
     /// Whether the latest attempt is irreversible and was launched.
     pub may_have_acted: bool,
     pub(crate) record: Option<IdempotencyKey>,
@@ -40,6 +43,8 @@ pub enum Phase {
     Running,
     /// An `each` job whose items are under way.
     FannedOut,
+    /// A `workflow` job whose own jobs are under way.
+    Entered,
     Waiting(Wait),
     Succeeded(Arc<Accepted>),
     /// An `each` job of whose items enough succeeded.
@@ -68,6 +73,15 @@ pub struct Issued {
     pub task: Arc<Task>,
 }
 
+/// How a task of an `on_demand` job came about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Call {
+    /// The attempt that last asked for it.
+    pub caller: MessageId,
+    /// 1 where that attempt was not itself called.
+    pub depth: u32,
+}
+
 /// The commit that a private clone started from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkout {
@@ -88,6 +102,8 @@ impl TaskState {
             verification: None,
             checkout: None,
             reused_from: None,
+            call: None,
+            first_inner_job: None,
             may_have_acted: false,
             record: None,
             retries: 0,
@@ -99,7 +115,7 @@ impl TaskState {
     pub fn status(&self) -> JobStatus {
         match self.phase {
             Phase::Pending => JobStatus::Pending,
-            Phase::Running | Phase::FannedOut => JobStatus::Running,
+            Phase::Running | Phase::FannedOut | Phase::Entered => JobStatus::Running,
             Phase::Waiting(Wait::Resolution) => JobStatus::Unknown,
             Phase::Waiting(_) => JobStatus::Waiting,
             Phase::Succeeded(_) | Phase::Gathered => JobStatus::Succeeded,
@@ -128,9 +144,11 @@ impl TaskState {
 
     /// Its accepted files, each with the path that it has in a published folder.
     pub fn published_files(&self) -> impl Iterator<Item = (String, &FileRef)> {
-        let item = self.name.item.as_ref().map(|key| format!("{key}/")).unwrap_or_default();
         let files = self.accepted().into_iter().flat_map(|accepted| &accepted.files);
-        files.map(move |file| (format!("{}/{item}{}", self.name.job, file.name), file))
+        files.map(|file| {
+            let folders = self.name.steps().flat_map(|(job, key)| [job].into_iter().chain(key));
+            (folders.chain([&*file.name]).collect::<Vec<_>>().join("/"), file)
+        })
     }
 
     /// Its private clone as it left it, if its change was accepted.
@@ -199,6 +217,11 @@ impl TaskState {
         match event {
             Event::Skipped { because } => return Some(Phase::Skipped(because.clone())),
             Event::FannedOut { .. } => return Some(Phase::FannedOut),
+            Event::Entered { .. } => return Some(Phase::Entered),
+            Event::Called { depth, .. } => {
+                self.call = message.cause.map(|caller| Call { caller, depth: *depth });
+                return Some(self.requeue(&Requeue::Resume));
+            }
             Event::Gathered { .. } => return Some(Phase::Gathered),
             Event::Requeued { because } => return Some(self.requeue(because)),
             Event::Tolerated {} => return Some(Phase::Refused { tolerated: true }),

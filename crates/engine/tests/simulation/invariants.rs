@@ -117,8 +117,7 @@ impl Invariants {
         run: &Run,
         takes_effect: bool,
     ) {
-        let plan = self.plan.clone();
-        let job = &plan.jobs[launch.job];
+        let job = &launch.job;
         let is_redone = launch.message.key.is_some_and(|key| self.accepted_keys.contains(&key));
         self.hold(!is_redone, "a key with an accepted result is not run again");
         self.hold(
@@ -126,7 +125,7 @@ impl Invariants {
             "a task is on disk before it is launched",
         );
         self.hold(running.len() < SLOTS, "the slots are not exceeded");
-        let siblings = running.iter().filter(|other| other.job == launch.job).count();
+        let siblings = running.iter().filter(|other| other.name.job == launch.name.job).count();
         self.hold(
             job.each.as_ref().and_then(|each| each.parallel).is_none_or(|most| siblings < most),
             "`parallel` holds",

@@ -262,13 +262,13 @@ impl World {
                 Input::Published(Err("the disk is full".to_owned()))
             }
             Effect::Publish(_) => Input::Published(Ok(Some("out".to_owned()))),
-            Effect::Release { .. } => return None,
+            Effect::Release { .. } | Effect::Answer { .. } => return None,
         })
     }
 
     fn outcome(&mut self, launch: &Launch) -> Outcome {
         let refused = |refusal, prospect| Outcome::Refused { refusal, prospect };
-        let irreversible = self.plan.jobs[launch.job].irreversible;
+        let irreversible = launch.job.irreversible;
         let did_nothing =
             irreversible && !self.invariants.has_taken_effect(&work_of(&launch.name, &launch.task));
         match self.rng.u8(..100) {

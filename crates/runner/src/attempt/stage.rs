@@ -13,7 +13,7 @@ use sekisho_store::Blobs;
 use sekisho_workflow::input_variable;
 
 use super::{Attempt, Stop, blocking_if};
-use crate::{Error, error::Context, files::restore_file, inputs::expand, workspace};
+use crate::{Error, error::Context, files::restore_file, workspace};
 
 /// Well within what the kernel allows for one variable.
 const MAX_VARIABLE_BYTES: usize = 32 * 1024;
@@ -80,7 +80,7 @@ impl<'a> Attempt<'a> {
 
     async fn check_out(&mut self, source: &WorkspaceSource, inputs: &Place) -> Result<(), Stop> {
         let (clone, repo) =
-            (self.cell.folder(Folder::Workspace), expand(&source.repo, &self.services.folder));
+            (self.cell.folder(Folder::Workspace), self.services.path(self.job, &source.repo));
         let (patch, patch_path) = (
             source.patch.as_ref().filter(|it| it.size > 0),
             inputs.outside.join(".handed-on.patch"),

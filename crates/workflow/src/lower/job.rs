@@ -50,6 +50,8 @@ impl<'a> Lowering<'a, '_, '_> {
             description: written.description.cloned(),
             needs: Vec::new(),
             is_fallback: false,
+            on_demand: None,
+            delegates: Vec::new(),
             process: self.process(written, &kind),
             budget: written.budget.cloned().unwrap_or_default(),
             retries: written.retries.cloned().unwrap_or(0),

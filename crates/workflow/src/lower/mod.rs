@@ -78,6 +78,7 @@ pub(crate) fn lower<'a>(
         providers: lowering.declared_providers(&workflow.providers),
         state: state.collect(),
         notify: lowering.command(&workflow.notify, "notify"),
+        outputs: Default::default(),
         jobs,
     };
     if workflow.name.is_absent() {
