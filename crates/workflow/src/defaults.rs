@@ -20,6 +20,7 @@ enum For {
     AgentClis,
     Each,
     Repeatable,
+    OnDemand,
 }
 
 /// What a key does under `defaults`.
@@ -32,7 +33,7 @@ enum Sharing {
     ByKey,
 }
 
-const KEYS: [(&str, For, Sharing); 44] = [
+const KEYS: [(&str, For, Sharing); 47] = [
     ("description", For::All, Sharing::Never),
     ("run", For::All, Sharing::Never),
     ("prompt", For::All, Sharing::Never),
@@ -53,6 +54,9 @@ const KEYS: [(&str, For, Sharing); 44] = [
     ("item_key", For::Each, Sharing::Never),
     ("min_success", For::Each, Sharing::Whole),
     ("max_items", For::Each, Sharing::Whole),
+    ("on_demand", For::Processes, Sharing::Never),
+    ("request", For::OnDemand, Sharing::Never),
+    ("delegates", For::Processes, Sharing::Never),
     ("result", For::All, Sharing::Never),
     ("checks", For::All, Sharing::Never),
     ("files", For::Processes, Sharing::Never),
@@ -79,6 +83,20 @@ const KEYS: [(&str, For, Sharing); 44] = [
     ("limits", For::Processes, Sharing::ByKey),
 ];
 
+/// A call is started by its caller, answers only to it, and may be dropped or made again.
+const NOT_ON_DEMAND: [&str; 10] = [
+    "each",
+    "if",
+    "on_refusal",
+    "send_back",
+    "stop_if",
+    "remember",
+    "once",
+    "lock",
+    "irreversible",
+    "ttl",
+];
+
 pub(crate) const KINDS: [&str; 4] = ["run", "prompt", "prompt_file", "ask"];
 pub(crate) const BUILT_IN_AGENT: &str = "builtin";
 
@@ -98,6 +116,7 @@ struct Traits {
     is_built_in: bool,
     has_each: bool,
     irreversible: bool,
+    on_demand: bool,
 }
 
 impl Traits {
@@ -106,19 +125,29 @@ impl Traits {
         let mut kinds = KINDS.into_iter().filter(|kind| get(job, kind).is_some());
         let kind = kinds.next().filter(|_| kinds.next().is_none())?;
         let agent = get(job, "agent").or(get(defaults, "agent")).and_then(Node::text);
+        let is_set = |key| get(job, key).and_then(Node::boolean) == Some(true);
         Some(Self {
             is_command: kind == "run",
             is_agent: kind.starts_with("prompt"),
             is_built_in: agent.is_none_or(|agent| agent == BUILT_IN_AGENT),
             has_each: get(job, "each").is_some(),
-            irreversible: get(job, "irreversible").and_then(Node::boolean) == Some(true),
+            irreversible: is_set("irreversible"),
+            on_demand: is_set("on_demand") && kind != "ask",
         })
     }
 
-    /// Why a key for `jobs` does not apply to this one.
-    fn objection(&self, jobs: For) -> Option<&'static str> {
+    /// Why a key does not apply to this job.
+    fn objection(&self, Entry { key, value, .. }: &Entry) -> Option<&'static str> {
         let is_ask = !self.is_command && !self.is_agent;
-        let (applies, reason) = match jobs {
+        let (applies, reason) = match rule(key).0 {
+            _ if self.on_demand && NOT_ON_DEMAND.contains(&key.as_str()) => {
+                (false, "does not apply to an `on_demand` job, which answers only to its caller")
+            }
+            _ if self.on_demand && key == "workspace" => (
+                value.text() != Some("write"),
+                "cannot be `write` in an `on_demand` job, which runs while its caller does",
+            ),
+            For::OnDemand => (self.on_demand, "applies only to a job with `on_demand: true`"),
             For::All => return None,
             For::Each => (self.has_each, "applies only to a job with `each`"),
             _ if is_ask => (false, "does not apply to an `ask` job, which starts no process"),
@@ -170,7 +199,7 @@ pub(crate) fn apply(workflow: &mut [Entry], files: &mut Files, problems: &mut Pr
             continue;
         };
         entries.retain(|entry| {
-            let Some(reason) = traits.objection(rule(&entry.key).0) else { return true };
+            let Some(reason) = traits.objection(entry) else { return true };
             // Saying that it is off is no mistake.
             if entry.value.boolean() != Some(false) && entry.value.text() != Some("0") {
                 let message = format!("`{}` {reason}", entry.key);
@@ -181,9 +210,7 @@ pub(crate) fn apply(workflow: &mut [Entry], files: &mut Files, problems: &mut Pr
         if !files.expand(weight, job.key_span, problems) {
             return false;
         }
-        for default in
-            defaults.iter().filter(|entry| traits.objection(rule(&entry.key).0).is_none())
-        {
+        for default in defaults.iter().filter(|entry| traits.objection(entry).is_none()) {
             inherit(entries, default);
         }
     }

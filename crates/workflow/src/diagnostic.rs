@@ -67,6 +67,7 @@ pub enum Code {
     IneffectiveAfter,
     InvalidLoop,
     InvalidFallback,
+    InvalidDelegation,
     UnknownSchema,
     InvalidSchema,
     PinnedSchemaChanged,

@@ -10,6 +10,7 @@ pub enum EdgeKind {
     After,
     Fallback,
     SendBack,
+    Calls,
 }
 
 /// Points the way that work flows.
@@ -27,6 +28,7 @@ impl EdgeKind {
             Self::After => Some("after"),
             Self::Fallback => Some("fallback"),
             Self::SendBack => Some("send back"),
+            Self::Calls => Some("calls"),
         }
     }
 }
@@ -41,7 +43,12 @@ impl Plan {
             }));
             let fallbacks = job.on_refusal.fallbacks().map(|to| (to, EdgeKind::Fallback));
             let loops = job.send_back.iter().map(|back| (back.to, EdgeKind::SendBack));
-            edges.extend(fallbacks.chain(loops).map(|(to, kind)| Edge { from: index, to, kind }));
+            let calls = job.delegates.iter().map(|delegate| (delegate.job, EdgeKind::Calls));
+            edges.extend(fallbacks.chain(loops).chain(calls).map(|(to, kind)| Edge {
+                from: index,
+                to,
+                kind,
+            }));
         }
         edges
     }
@@ -88,6 +95,7 @@ fn caption(job: &Job, line_break: &str) -> String {
         (true, job.kind.name()),
         (job.each.is_some(), "each"),
         (job.condition.is_some(), "if"),
+        (job.on_demand.is_some(), "on demand"),
         (job.irreversible, "irreversible"),
     ];
     let traits: Vec<_> = traits.into_iter().filter_map(|(has, name)| has.then_some(name)).collect();

@@ -56,6 +56,7 @@ pub(crate) enum LinkKind {
     Workspace,
     Fallback,
     SendBack,
+    Delegate,
 }
 
 /// An expression in its place.

@@ -140,6 +140,13 @@ pub(crate) struct Job {
     /// A longer list is refused (10,000).
     pub(crate) max_items: Field<usize>,
 
+    /// The job runs only when a job that lists it under `delegates` calls it.
+    pub(crate) on_demand: Field<bool>,
+    /// The schema of a call's request, written as `result` is. The request is `item`.
+    pub(crate) request: Field<Either<String, InlineSchema>>,
+    /// The `on_demand` jobs that this one may call.
+    pub(crate) delegates: Field<Either<List<String>, Named<Delegate>>>,
+
     /// The result's schema: `name@version` from the registry, `fields` or `schema`.
     pub(crate) result: Field<Either<String, InlineSchema>>,
     /// Expressions that must be true of the result.
@@ -190,6 +197,21 @@ pub(crate) struct Job {
     pub(crate) network: Field<List<String>>,
     /// Limits on what the job's processes may use.
     pub(crate) limits: Field<Limits>,
+}
+
+impl Job {
+    pub(crate) fn is_on_demand(&self) -> bool {
+        self.on_demand.get() == Some(&true)
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Delegate {
+    /// How many calls each task of the caller may make (10).
+    pub(crate) max_calls: Field<usize>,
+    /// How many of those may run at once (4).
+    pub(crate) parallel: Field<usize>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]

@@ -57,6 +57,11 @@ fn unfit_role(
             format!("no fallback stands in for a person, and `{name}` asks one"),
             "use `fail` or `continue`",
         )
+    } else if jobs[fallback].on_demand.is_some() {
+        (
+            format!("`{}` is `on_demand`, so it cannot be a fallback", written.name(fallback)),
+            "name another job",
+        )
     } else if written.makers[fallback].contains(&guarded) {
         (format!("`{name}` cannot be its own fallback"), "use `retries`, or name another job")
     } else if !written.is_fallback[guarded] && written.makers[guarded].len() > MAX_FALLBACKS + 1 {

@@ -1,5 +1,6 @@
 //! Links the jobs, and checks what passes between them.
 
+mod calls;
 mod fallbacks;
 mod files;
 mod handoffs;
@@ -25,8 +26,10 @@ pub(crate) fn check(
     problems: &mut Problems,
 ) {
     let written = Written::new(drafts, files);
-    let reasons = needs::link(&mut plan.jobs, &written, problems);
+    let callees = calls::callees(&plan.jobs, &written, problems);
+    let reasons = needs::link(&mut plan.jobs, &callees, &written, problems);
     let jobs = &plan.jobs;
+    calls::check(jobs, &written, problems);
     fallbacks::check(jobs, &written, problems);
     reachability::check(jobs, &written, problems);
     let scopes = types::check(workflow, plan, &written, problems);

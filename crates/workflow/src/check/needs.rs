@@ -44,6 +44,7 @@ pub(super) type Reasons<'a> = HashMap<(JobIndex, JobIndex), Reason<'a>>;
 
 pub(super) fn link<'a>(
     jobs: &mut [Job],
+    callees: &[Vec<JobIndex>],
     written: &Written<'a>,
     problems: &mut Problems,
 ) -> Reasons<'a> {
@@ -51,8 +52,17 @@ pub(super) fn link<'a>(
     let mut reasons = Reasons::new();
     for (index, job) in jobs.iter_mut().enumerate() {
         let mut needs = IndexMap::new();
-        for &claimant in &written.makers[index] {
+        for &claimant in written.makers[index].iter().chain(&callees[index]) {
             for (&needed, &(claim, reason)) in &claims[claimant] {
+                if needed == index && written.drafts[claimant].written.is_on_demand() {
+                    let (name, callee) = (&job.name, written.name(claimant));
+                    let message = format!(
+                        "`{callee}` is called while `{name}` runs, so it cannot depend on it"
+                    );
+                    let fix = "pass what it needs in the request, which is `item`";
+                    problems.add(Code::Cycle, reason.span(written), message, fix);
+                    continue;
+                }
                 *needs.entry(needed).or_insert(true) &= claim == Claim::AcceptsSkipped;
                 reasons.entry((index, needed)).or_insert(reason);
             }
@@ -75,7 +85,7 @@ fn claims<'a>(
         let claim = match link.by {
             LinkKind::Needs | LinkKind::Workspace => Claim::Requires,
             LinkKind::After => Claim::AcceptsSkipped,
-            LinkKind::Fallback | LinkKind::SendBack => return None,
+            LinkKind::Fallback | LinkKind::SendBack | LinkKind::Delegate => return None,
         };
         Some((link.job, None, claim, Reason::Listed(link.span)))
     });
@@ -122,6 +132,10 @@ fn claims<'a>(
         } else if needed == job {
             let fix = "remove it: a job's own result is `result`".to_owned();
             reject(Code::Cycle, format!("`{name}` depends on itself"), fix);
+        } else if jobs[needed].on_demand.is_some() {
+            let message = format!("`{other}` is `on_demand`, so nothing can depend on it");
+            let fix = "list it under `delegates` and call it, or read the job that calls it";
+            reject(Code::InvalidDelegation, message, fix.to_owned());
         } else if let Some(&guarded) = written.guarded[needed].first() {
             let message = format!("`{other}` is a fallback, so nothing can depend on it");
             reject(

@@ -112,6 +112,10 @@ fn authors<'a>(
                 .iter()
                 .for_each(|&maker| feed(Carrier::Reply(maker), Carrier::Reply(job)));
         }
+        // A request comes back only to the caller that wrote it, so it adds nothing.
+        for link in draft.linked(LinkKind::Delegate) {
+            feed(Carrier::Reply(link.job), Carrier::Reply(job));
+        }
         for link in draft.linked(LinkKind::SendBack).filter(|link| is_process(link.job)) {
             for &sender in &written.makers[job] {
                 written.makers[link.job]

@@ -1,7 +1,7 @@
 //! Every name in an expression must exist, and every value be of a kind that its place can use.
 
 use indexmap::IndexMap;
-use sekisho_contract::{Path, ProblemKind, Shape, TypeProblem};
+use sekisho_contract::{Path, ProblemKind, Schema, Shape, TypeProblem};
 
 use super::{
     Written,
@@ -59,6 +59,9 @@ struct Typing<'a> {
 
 impl Typing<'_> {
     fn item(&mut self, job: JobIndex) -> Option<Shape> {
+        if let Some(on_demand) = &self.plan.jobs[job].on_demand {
+            return Some(on_demand.request.as_ref().map(Schema::shape).unwrap_or_default());
+        }
         let each = self.written.drafts[job].each();
         let item = each.and_then(|site| self.site(site, &self.globals.clone()).item());
         self.written.has_each(job).then(|| item.unwrap_or_default())

@@ -2,6 +2,7 @@
 //! reported and a harmless value stands in, so that the rest can still be checked.
 
 mod agent;
+mod calls;
 mod flow;
 mod inputs;
 mod job;

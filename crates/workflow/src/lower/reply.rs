@@ -8,7 +8,7 @@ use crate::{
     diagnostic::Code,
     draft::Role,
     syntax,
-    yaml::{At, Either},
+    yaml::{At, Either, Field},
 };
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -17,7 +17,7 @@ const MESSAGE_FILES: [&str; 3] = ["result.json", "refusal.json", "report.json"];
 impl<'a> Lowering<'a, '_, '_> {
     /// Also says whether the schema, the checks and the files are all as the user meant them.
     pub(super) fn reply(&mut self, written: &'a syntax::Job, kind: &Kind) -> (Reply, bool) {
-        let schema = self.result_schema(written);
+        let schema = self.written_schema(&written.result, "result");
         let own: Vec<_> =
             written.checks.items().map(|check| self.property_check(check, kind)).collect();
         let files: Vec<_> = written.files.items().map(|file| self.declared_file(file)).collect();
@@ -38,8 +38,12 @@ impl<'a> Lowering<'a, '_, '_> {
         (reply, is_known)
     }
 
-    fn result_schema(&mut self, written: &syntax::Job) -> Option<Schema> {
-        let At { span, value } = written.result.at()?;
+    pub(super) fn written_schema(
+        &mut self,
+        field: &Field<Either<String, syntax::InlineSchema>>,
+        key: &str,
+    ) -> Option<Schema> {
+        let At { span, value } = field.at()?;
         let (files, problems) = (&*self.files, &mut *self.problems);
         match value {
             Either::Short(name) => self.schemas.named(name, *span, problems),
@@ -49,7 +53,7 @@ impl<'a> Lowering<'a, '_, '_> {
                 problems.add(
                     Code::InvalidValue,
                     *span,
-                    "`result` needs one of `fields` and `schema`",
+                    format!("`{key}` needs one of `fields` and `schema`"),
                     fix,
                 );
                 None

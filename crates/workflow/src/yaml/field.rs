@@ -62,7 +62,7 @@ impl<T> Field<T> {
 impl<T> Field<List<T>> {
     /// The valid items.
     pub(crate) fn items(&self) -> impl Iterator<Item = &At<T>> {
-        self.get().into_iter().flat_map(|list| &list.items).filter_map(Field::at)
+        self.get().into_iter().flat_map(List::items)
     }
 
     /// Whether it, or any item, is wrong.
@@ -89,6 +89,13 @@ pub(crate) type Named<T> = IndexMap<At<String>, Field<T>>;
 pub(crate) struct List<T> {
     items: Vec<Field<T>>,
     pub(crate) is_single: bool,
+}
+
+impl<T> List<T> {
+    /// The valid ones.
+    pub(crate) fn items(&self) -> impl Iterator<Item = &At<T>> {
+        self.items.iter().filter_map(Field::at)
+    }
 }
 
 /// Something with a short form, and a long one that is a map.
