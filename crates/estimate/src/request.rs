@@ -225,7 +225,9 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
 /// `raw` is valid JSON, so only quotes and brackets need a look.
 fn too_deep(raw: &RawValue) -> bool {
     let json = raw.get().as_bytes();
-    if memchr::memchr2_iter(b'[', b'{', json).nth(MAX_DEPTH).is_none() {
+    // Counting one byte is vectorised; stepping from match to match is not.
+    let count = |byte| memchr::memchr_iter(byte, json).count();
+    if count(b'[') + count(b'{') <= MAX_DEPTH {
         return false;
     }
     let (mut depth, mut at) = (0, 0);
