@@ -85,6 +85,6 @@ fn errors(workflow: &Workflow) -> String {
     format!("the workflow has {}", counted(errors.count(), "error"))
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -3,6 +3,7 @@
 use std::{
     io::{self, IsTerminal},
     num::NonZeroUsize,
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -13,6 +14,7 @@ use sekisho_engine::{Choice, Decision, Run, TaskState};
 use sekisho_protocol::RunStatus;
 use sekisho_runner::{Error, Options, Runner, Store, run_json};
 use sekisho_sandbox::Level;
+use sekisho_testing::Recorder;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::{
@@ -38,18 +40,32 @@ pub(super) struct Sitting {
     /// Leave questions in the inbox, even on a terminal
     #[arg(long)]
     no_input: bool,
+    /// Keep the model traffic in this file, for a test's `replay`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     /// The job's streams are ours, so we keep quiet unless it fails.
     #[arg(skip)]
     pub(super) share_streams: bool,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum SandboxChoice {
+pub(super) enum SandboxChoice {
     #[default]
     Auto,
     Full,
     Reduced,
     None,
+}
+
+impl SandboxChoice {
+    pub(super) fn level(self) -> Option<Level> {
+        match self {
+            Self::Auto => None,
+            Self::Full => Some(Level::Full),
+            Self::Reduced => Some(Level::Reduced),
+            Self::None => Some(Level::None),
+        }
+    }
 }
 
 impl Sitting {
@@ -60,7 +76,22 @@ impl Sitting {
         work: impl FnOnce(&mut Runner) -> std::result::Result<Run, Error>,
     ) -> Result {
         let cancel = cancel_on_signal()?;
-        let mut run = self.with_runner(store, &cancel, work)?;
+        let recorder = self.record.as_deref().map(Recorder::new).transpose()?.map(Arc::new);
+        let tap = |runner: &mut Runner| runner.options.wiretap = recorder.clone().map(|it| it as _);
+        let save = |run: &Run| -> Result<()> {
+            if let Some((recorder, path)) = recorder.as_ref().zip(self.record.as_ref()) {
+                ui::say(match recorder.save(run)? {
+                    0 => format!("no model replied, so nothing was added to {}", path.display()),
+                    replies => format!("recorded {replies} replies in {}", path.display()),
+                });
+            }
+            Ok(())
+        };
+        let mut run = self.with_runner(store, &cancel, |runner| {
+            tap(runner);
+            work(runner)
+        })?;
+        save(&run)?;
         let may_ask =
             !self.no_input && !self.json && io::stdin().is_terminal() && io::stderr().is_terminal();
         while may_ask && run.status == RunStatus::Waiting {
@@ -68,11 +99,15 @@ impl Sitting {
             cancel.store(true, Ordering::Relaxed);
             let Some(decision) = first_answer(store, &run)? else { break };
             cancel.store(false, Ordering::Relaxed);
-            match self.with_runner(store, &cancel, |runner| runner.decide(&run, decision)) {
+            match self.with_runner(store, &cancel, |runner| {
+                tap(runner);
+                runner.decide(&run, decision)
+            }) {
                 Err(Error::Unfit { why, .. }) => ui::say(why),
                 next => run = next?,
             }
             run = store.load(run.id)?;
+            save(&run)?;
         }
 
         let is_routine =
@@ -98,14 +133,10 @@ impl Sitting {
         cancel: &Arc<AtomicBool>,
         work: impl FnOnce(&mut Runner) -> T,
     ) -> T {
-        let sandbox = match self.sandbox {
-            SandboxChoice::Auto => None,
-            SandboxChoice::Full => Some(Level::Full),
-            SandboxChoice::Reduced => Some(Level::Reduced),
-            SandboxChoice::None => Some(Level::None),
-        };
+        let sandbox = self.sandbox.level();
         let (slots, share_streams) = (self.jobs.map(NonZeroUsize::get), self.share_streams);
-        let options = Options { sandbox, slots, share_streams, cancel: cancel.clone() };
+        let options =
+            Options { sandbox, slots, share_streams, cancel: cancel.clone(), ..Options::default() };
         work(&mut Runner {
             store,
             options,
@@ -115,7 +146,7 @@ impl Sitting {
 }
 
 /// The first signal sets the flag, and one that finds it set ends the process.
-fn cancel_on_signal() -> io::Result<Arc<AtomicBool>> {
+pub(super) fn cancel_on_signal() -> io::Result<Arc<AtomicBool>> {
     let cancel = Arc::<AtomicBool>::default();
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_shutdown(signal, 130, cancel.clone())?;

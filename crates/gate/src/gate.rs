@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::{
     Login, ProviderError, Session, SessionConfig, lock,
-    provider::{Upstream, usual_hosts},
+    provider::{Credential, Place, Upstream, usual_hosts},
     random_token,
     transport::Transport,
 };
@@ -54,6 +54,21 @@ impl Gate {
         Upstream::built_in(env).for_each(|upstream| gate.add(upstream));
         for (name, provider) in custom {
             gate.add(Upstream::custom(name, provider, env)?);
+        }
+        Ok(gate)
+    }
+
+    /// Knows every provider, `local` included, with its prices and limits, but has no key and no
+    /// address. Only a [`crate::Tap`] can answer its sends.
+    pub fn offline(custom: &BTreeMap<String, Provider>) -> Result<Self, ProviderError> {
+        let gate = Self::new(custom, &|_| None)?;
+        if gate.api("local").is_none() {
+            gate.host("local", axum::Router::new(), |_| None);
+        }
+        for upstream in lock(&gate.providers).values_mut() {
+            let upstream = Arc::make_mut(upstream);
+            upstream.place = Ok(Place::Hosted(axum::Router::new(), Arc::new(|_| None)));
+            upstream.credential = Ok(Credential::default());
         }
         Ok(gate)
     }

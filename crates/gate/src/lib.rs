@@ -30,6 +30,7 @@ mod server;
 mod session;
 mod settle;
 mod stream;
+mod tap;
 mod transport;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -42,6 +43,7 @@ pub use ledger::{Ledger, LedgerError};
 pub use log::SendLog;
 pub use provider::{Login, ProviderError};
 pub use session::{Session, SessionConfig, Verdict, random_token};
+pub use tap::{Tap, TappedReply, TappedRequest};
 
 /// The codes of the refusals in a [`Verdict`].
 pub mod code {

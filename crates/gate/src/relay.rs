@@ -28,6 +28,7 @@ use crate::{
     session::{Busy, Shared},
     settle::{Ending, Flight},
     stream::{Framing, Splitter},
+    tap,
     transport::{Outgoing, Unanswered, causes},
 };
 
@@ -267,7 +268,7 @@ async fn fetch(
     upstream: &Upstream,
     outgoing: &Outgoing,
 ) -> Result<(Parts, Body), Unanswered> {
-    let (mut head, body) = session.services.transport.send(upstream, outgoing).await?.into_parts();
+    let (mut head, body) = tap::send(session, upstream, outgoing).await?.into_parts();
     if head.status.is_redirection() {
         let reason = format!(
             "the provider redirects (HTTP {}), and the gate takes its key nowhere else: set its \

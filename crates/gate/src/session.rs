@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     io,
     net::SocketAddr,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -12,7 +12,7 @@ use sekisho_protocol::{Api, Budget, ModelName, Refusal};
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
-    Account, Fault, Ledger,
+    Account, Fault, Ledger, Tap,
     body::Allowance,
     gate::Services,
     limits::{Budgets, Layers, Limits, Scope, Setting},
@@ -64,6 +64,7 @@ pub(crate) struct Shared {
     pub allowance: Allowance,
     /// Set in a standing session.
     pub pages: Option<axum::Router>,
+    pub tap: OnceLock<Arc<dyn Tap>>,
     own_model: Option<ModelName>,
     tally: Mutex<Tally>,
     activity: watch::Sender<Activity>,
@@ -109,6 +110,7 @@ impl Session {
             ledger: config.ledger,
             allowance: Allowance::new(),
             pages,
+            tap: OnceLock::new(),
             own_model: config.own_model,
             tally: Mutex::default(),
             activity: watch::Sender::new(Activity { in_flight: 0, last: Instant::now() }),
@@ -119,6 +121,11 @@ impl Session {
     /// The stand-in key, for every provider.
     pub fn token(&self) -> &str {
         &self.shared.token
+    }
+
+    /// A session keeps the first tap that it is given.
+    pub fn tap(&self, tap: Arc<dyn Tap>) {
+        self.shared.tap.get_or_init(|| tap);
     }
 
     /// The variables that lead a client to this session, where it is reached at `address`.

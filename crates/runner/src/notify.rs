@@ -13,7 +13,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 impl Runner<'_> {
     /// Its failure changes nothing about the run.
     pub(crate) fn notify(&mut self, plan: &Plan, run: &Run) {
-        let Some(command) = &plan.notify else { return };
+        let (Some(command), None) = (&plan.notify, &self.options.rehearsal) else { return };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let timed = async { tokio::time::timeout(TIMEOUT, call(command, run)).await? };
         if let Err(error) = runtime.and_then(|runtime| runtime.block_on(timed)) {

@@ -4,6 +4,8 @@
 //! there, one for each way in which the subschemas of either side judge them, and then tries each in
 //! an otherwise minimal parent. It proves nothing by itself: the caller validates what it offers.
 
+mod example;
+
 use std::{collections::HashMap, rc::Rc};
 
 use indexmap::IndexMap;

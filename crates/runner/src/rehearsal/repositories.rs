@@ -1,0 +1,37 @@
+//! One repository cannot be committed inside another, so a test's `repo` may be a plain folder.
+
+use std::path::{Path, PathBuf};
+
+use tokio::sync::Mutex;
+
+use super::Copies;
+use crate::{Error, workspace};
+
+/// Locked while one is made, so that no job clones half of it.
+pub(crate) struct Repositories(Mutex<Copies>);
+
+impl Repositories {
+    pub(super) fn new(root: PathBuf) -> Self {
+        Self(Mutex::new(Copies::new(root)))
+    }
+
+    /// What to clone: `repo` itself or, for a plain folder, a copy with its files as one commit.
+    pub(crate) async fn source(&self, repo: PathBuf, hidden: &[PathBuf]) -> Result<PathBuf, Error> {
+        if !repo.is_dir() || is_repository(&repo) {
+            return Ok(repo);
+        }
+        let copies = self.0.lock().await;
+        tokio::task::block_in_place(|| copies.make(&repo, hidden))?;
+        let copy = copies.place_of(repo);
+        if copies.hold(&copy) && !is_repository(&copy) {
+            let committed = workspace::commit_all(&copy).await;
+            committed.map_err(|error| Error::Invalid(error.to_string()))?;
+        }
+        Ok(copy)
+    }
+}
+
+fn is_repository(folder: &Path) -> bool {
+    let is_bare = folder.join("HEAD").is_file() && folder.join("objects").is_dir();
+    is_bare || folder.join(".git").exists()
+}
