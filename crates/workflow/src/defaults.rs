@@ -97,7 +97,8 @@ const NOT_ON_DEMAND: [&str; 10] = [
     "ttl",
 ];
 
-pub(crate) const KINDS: [&str; 4] = ["run", "prompt", "prompt_file", "ask"];
+const MAX_JOBS: usize = 100_000;
+const KINDS: [&str; 4] = ["run", "prompt", "prompt_file", "ask"];
 pub(crate) const BUILT_IN_AGENT: &str = "builtin";
 
 fn rule(key: &str) -> (For, Sharing) {
@@ -173,7 +174,7 @@ fn get<'a>(entries: &'a [Entry], key: &str) -> Option<&'a Node> {
 }
 
 /// Leaves each job of `workflow` with the keys that apply to it, its defaults among them. False if
-/// that makes the workflow too large.
+/// the workflow is too large for that.
 pub(crate) fn apply(workflow: &mut [Entry], files: &mut Files, problems: &mut Problems) -> bool {
     let known = KEYS.map(|(name, ..)| name);
     let mut defaults = Vec::new();
@@ -187,7 +188,18 @@ pub(crate) fn apply(workflow: &mut [Entry], files: &mut Files, problems: &mut Pr
     }
     let weight = defaults.iter().map(|entry| entry.value.weight()).sum();
 
-    for job in section(workflow, "jobs").into_iter().flatten() {
+    let Some(jobs) = section(workflow, "jobs") else { return true };
+    if let Some(extra) = jobs.get(MAX_JOBS) {
+        let message = format!("the workflow has more than {MAX_JOBS} jobs");
+        problems.add(
+            Code::TooLarge,
+            extra.key_span,
+            message,
+            "make jobs that are alike one job with `each`",
+        );
+        return false;
+    }
+    for job in jobs {
         let Some(entries) = job.value.entries_mut() else { continue };
         let written = entries.len();
         keep_known_keys(entries, &known, problems);

@@ -146,6 +146,14 @@ impl Lowering<'_, '_, '_> {
                     format!("`{host}` is not a host"),
                     fix,
                 );
+            } else if ["localhost", "127.0.0.1", "[::1]"].contains(&host.as_str()) {
+                let message = "only single ports of this machine are forwarded";
+                self.problems.add(
+                    Code::InvalidValue,
+                    *span,
+                    message,
+                    "name the port, as in `localhost:8080`",
+                );
             }
         }
         Network::Hosts(hosts)

@@ -72,6 +72,10 @@ fn files_past_a_limit_are_refused() {
         ),
         folder(&"[".repeat(100_000), &[]),
         folder(&"- ".repeat(100_000), &[]),
+        folder(
+            &format!("jobs:\n{}", (0..=100_000).map(|n| format!(" j{n}:\n")).collect::<String>()),
+            &[],
+        ),
         folder(&format!("defaults: {{ env: {{ A: {long} }} }}\njobs:\n{}", jobs("run: make")), &[]),
         folder(&format!("name: &long {long}\njobs:\n{}", jobs("run: *long")), &[]),
         folder(&format!("jobs:\n{}", jobs("prompt_file: p, model: openai/m")), &[("p", &long)]),
