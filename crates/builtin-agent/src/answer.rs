@@ -130,7 +130,21 @@ impl<'a> Form<'a> {
         }
         let result = self.brief.result_schema.as_ref().unwrap_or(&text);
         wrapper["properties"][&self.keys.result] = result.clone();
+        if self.dialect == Dialect::Grammar {
+            wrapper = self.either_refusal_or_result(wrapper)?;
+        }
         self.dialect.adapt(&wrapper, result)
+    }
+
+    /// Rules out `{}`, which a small model will write. Hosted APIs want a plain object at the root.
+    fn either_refusal_or_result(&self, mut wrapper: Json) -> Option<Json> {
+        let Keys { result, files, refusal, .. } = &self.keys;
+        let reason = wrapper["properties"].as_object_mut()?.shift_remove(refusal)?;
+        wrapper["required"] =
+            self.carries_files().then_some(files).into_iter().chain([result]).cloned().collect();
+        Some(
+            json!({ "anyOf": [wrapper, { "properties": { refusal: reason }, "required": [refusal] }] }),
+        )
     }
 
     pub(crate) fn read(&self, text: &str) -> Result<Answer, Error> {

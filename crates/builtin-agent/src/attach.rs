@@ -122,7 +122,7 @@ fn files(path: &Path, limit: u64) -> Result<Vec<PathBuf>, Problem> {
 }
 
 /// Text that holds the closing tag gets a tag that it cannot hold: one named after its own hash.
-fn delimited(attributes: &str, text: &str) -> String {
+pub(crate) fn delimited(attributes: &str, text: &str) -> String {
     let collides = text.to_ascii_lowercase().contains("</input");
     let tag = if collides { format!("input-{:.16}", Digest::of(text)) } else { "input".to_owned() };
     format!("<{tag} {attributes}>\n{}\n</{tag}>", text.strip_suffix('\n').unwrap_or(text))

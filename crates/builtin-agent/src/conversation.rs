@@ -51,7 +51,7 @@ impl Conversation {
         form: &Form<'_>,
     ) -> Result<Answer, Error> {
         let wire = wire::of(brief);
-        let toolbox = Toolbox::open(&brief.tools).await?;
+        let toolbox = Toolbox::open(brief).await?;
         for _ in 0..MAX_TURNS {
             let Reply { messages, text, calls, refusal } = self.ask(brief, form, &toolbox).await?;
             self.messages.extend(messages);
@@ -64,12 +64,10 @@ impl Conversation {
             if !text.trim().is_empty() {
                 say("activity", &text);
             }
-            let (mut results, mut media) = (Vec::new(), Vec::new());
-            for call in calls {
-                let output = toolbox.call(&call, &mut media).await;
-                self.used_a_tool |= output.is_ok();
-                results.push((call, output));
-            }
+            let mut media = Vec::new();
+            let results = toolbox.call_all(calls, &mut media).await;
+            self.used_a_tool |=
+                results.iter().any(|(call, output)| output.is_ok() && !toolbox.delegates(call));
             self.messages.extend(wire.results(&results));
             // Not every API takes an image as a tool's result, but all take one from the user.
             if !media.is_empty() {

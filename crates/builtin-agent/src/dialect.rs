@@ -2,7 +2,7 @@
 //!
 //! A keyword that is left out here is still in the prompt, and still checked by the Runner.
 
-use sekisho_protocol::{Api, Brief, Json, Tools};
+use sekisho_protocol::{Api, Brief, Json};
 use serde_json::{Map, json};
 
 const MAX_DEPTH: usize = 64;
@@ -36,7 +36,7 @@ impl Dialect {
 
     /// For some, a schema and tools rule each other out.
     pub(crate) fn can_be_enforced(self, brief: &Brief) -> bool {
-        brief.tools == Tools::default()
+        !brief.has_tools()
             || match self {
                 Self::OpenAi => is_openai_model(&brief.model),
                 Self::Anthropic => true,

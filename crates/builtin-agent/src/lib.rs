@@ -122,5 +122,6 @@ fn test_brief(result_schema: Option<sekisho_protocol::Json>) -> Brief {
         api: sekisho_protocol::Api::OpenAi,
         model: "gpt-5-mini".to_owned(),
         tools: sekisho_protocol::Tools::default(),
+        delegates: Vec::new(),
     }
 }

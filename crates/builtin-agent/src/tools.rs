@@ -1,17 +1,21 @@
 //! What the model may do besides answering. No path is checked here: the sandbox decides.
 
+mod delegates;
 mod files;
 mod mcp;
 mod shell;
 
-use sekisho_protocol::{Json, Tools};
+use sekisho_protocol::{Brief, Json};
 use serde::{Deserialize, Serialize};
 
+use self::delegates::Delegate;
 use crate::{Error, say, wire::Part};
 
 /// The most that one call puts before the model.
 const MAX_OUTPUT_BYTES: usize = 32 << 10;
 const MAX_LOGGED_CHARS: usize = 200;
+/// What every API allows a tool.
+const MAX_NAME_LENGTH: usize = 64;
 
 #[derive(Serialize)]
 pub(crate) struct Definition {
@@ -32,11 +36,13 @@ pub(crate) type Output = Result<String, String>;
 
 pub(crate) struct Toolbox {
     definitions: Vec<Definition>,
+    delegates: Vec<Delegate>,
     servers: mcp::Servers,
 }
 
 impl Toolbox {
-    pub(crate) async fn open(tools: &Tools) -> Result<Self, Error> {
+    pub(crate) async fn open(brief: &Brief) -> Result<Self, Error> {
+        let tools = &brief.tools;
         let own = [
             tools.read.then(files::read_definition),
             tools.write.then(files::write_definition),
@@ -48,22 +54,46 @@ impl Toolbox {
             let started = servers.start(name, server).await;
             definitions.extend(started.map_err(|cause| Error::Mcp { name: name.clone(), cause })?);
         }
-        Ok(Self { definitions, servers })
+        let (delegates, theirs): (_, Vec<_>) = brief.delegates.iter().map(Delegate::define).unzip();
+        definitions.extend(theirs);
+        Ok(Self { definitions, delegates, servers })
     }
 
     pub(crate) fn definitions(&self) -> &[Definition] {
         &self.definitions
     }
 
-    /// Adds to `media` any image or PDF that the call yields.
-    pub(crate) async fn call(&self, call: &Call, media: &mut Vec<Part>) -> Output {
-        let Call { name, arguments, .. } = call;
-        say("activity", &format!("{name} {:.MAX_LOGGED_CHARS$}", arguments.to_string()));
-        let output = self.dispatch(name, arguments, media).await;
-        if let Err(error) = &output {
-            say("activity", &format!("{name} failed: {error:.MAX_LOGGED_CHARS$}"));
+    pub(crate) fn delegates(&self, call: &Call) -> bool {
+        self.delegate(call).is_some()
+    }
+
+    /// Calls to other jobs run side by side, and the rest one after another. Adds to `media` any
+    /// image or PDF that they yield.
+    pub(crate) async fn call_all(
+        &self,
+        calls: Vec<Call>,
+        media: &mut Vec<Part>,
+    ) -> Vec<(Call, Output)> {
+        let start = |call: &Call| Some(tokio::spawn(self.delegate(call)?.call(&call.arguments)));
+        let started: Vec<_> = calls.iter().map(start).collect();
+        let mut results = Vec::new();
+        for (call, started) in calls.into_iter().zip(started) {
+            let Call { name, arguments, .. } = &call;
+            say("activity", &format!("{name} {:.MAX_LOGGED_CHARS$}", arguments.to_string()));
+            let output = match started {
+                Some(started) => started.await.unwrap_or_else(|error| Err(error.to_string())),
+                None => self.dispatch(name, arguments, media).await,
+            };
+            if let Err(error) = &output {
+                say("activity", &format!("{name} failed: {error:.MAX_LOGGED_CHARS$}"));
+            }
+            results.push((call, output));
         }
-        output
+        results
+    }
+
+    fn delegate(&self, call: &Call) -> Option<&Delegate> {
+        self.delegates.iter().find(|delegate| delegate.tool == call.name)
     }
 
     async fn dispatch(&self, name: &str, arguments: &Json, media: &mut Vec<Part>) -> Output {

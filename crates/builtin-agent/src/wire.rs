@@ -5,7 +5,7 @@ mod chat;
 mod gemini;
 mod responses;
 
-use sekisho_protocol::{Api, Brief, Json, Tools};
+use sekisho_protocol::{Api, Brief, Json};
 
 use crate::{
     Error,
@@ -84,7 +84,7 @@ fn needs_responses(brief: &Brief) -> bool {
     let has_no_chat_tools = version.is_some_and(|version: f32| (5.4..35.0).contains(&version));
     // A router, which puts the maker before the name, translates for itself.
     let is_direct = is_openai_model(model) && !model.contains('/');
-    is_direct && (has_no_chat || has_no_chat_tools && brief.tools != Tools::default())
+    is_direct && (has_no_chat || has_no_chat_tools && brief.has_tools())
 }
 
 fn list(json: &Json) -> impl Iterator<Item = &Json> + Clone {
@@ -115,6 +115,8 @@ fn labelled(output: &Output) -> String {
 
 #[cfg(test)]
 mod tests {
+    use sekisho_protocol::Tools;
+
     use super::*;
     use crate::test_brief;
 

@@ -79,3 +79,17 @@ fn a_wrapper_without_a_result_does_not_become_the_result() {
     assert_eq!(read(Some(json!({ "type": "object" })), text), "result null");
     assert_eq!(read(Some(json!({ "type": "object" })), r#"{"files": 2}"#), r#"result {"files":2}"#);
 }
+
+#[test]
+fn a_grammar_demands_a_result_or_a_refusal_and_allows_nothing_after_it() {
+    let brief = Brief { model: "smol".to_owned(), ..test_brief(with_field("n")) };
+    let form = Form::new(&brief);
+    let options = form.schema_for_provider().unwrap()["anyOf"].as_array().unwrap();
+
+    assert_eq!(options.len(), 2);
+    for (option, key) in options.iter().zip(["result", "refusal"]) {
+        assert_eq!(option["required"], json!([key]));
+        assert_eq!(option["properties"].as_object().unwrap().keys().next_back().unwrap(), key);
+        assert_eq!(option["additionalProperties"], false);
+    }
+}

@@ -14,12 +14,11 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Definition, Excerpt, Output};
+use super::{Definition, Excerpt, MAX_NAME_LENGTH, Output};
 use crate::wire::{Media, Part};
 
 const START_WITHIN: Duration = Duration::from_secs(60);
 const ANSWER_WITHIN: Duration = Duration::from_secs(600);
-const MAX_NAME_LENGTH: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Servers {
