@@ -100,6 +100,8 @@ fn with_local_provider() -> Project {
     let home = env::var_os("HF_HOME")
         .map_or_else(|| env::home_dir().unwrap().join(".cache/huggingface"), Into::into);
     let project = Project::new("").binary(installed("SEKISHO_TEST_LOCAL")).env("HF_HOME", home);
+    // Its threads spin while they wait for each other, which is slow beside other tests.
+    let project = project.env("RAYON_NUM_THREADS", "1");
     let is_needed = |name: &str| {
         ["HF_", "SSL_", "HTTPS_PROXY"].iter().any(|it| name.to_uppercase().starts_with(it))
     };
