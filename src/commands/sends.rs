@@ -45,7 +45,11 @@ impl Args {
                 "COST",
                 "LIMIT FROM",
             ];
-            ui::print_table(header, sends.map(row))?;
+            ui::print_table(header, sends.clone().map(row))?;
+            for (task, reason) in sends.filter_map(|it| Some((&it.task, it.send.reason.as_ref()?)))
+            {
+                ui::print(format_args!("{task}: {reason}"))?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -3,6 +3,8 @@
 use sekisho_engine::{Phase, Run, TaskState, Wait};
 use sekisho_protocol::{Origin, Refusal, RunStatus, code};
 
+use sekisho_runner::RUN_ACCOUNT;
+
 use super::text::{self, shell_word};
 
 const MAX_LISTED: usize = 10;
@@ -124,37 +126,30 @@ pub(crate) fn decisions(run: &Run, task: &TaskState) -> Vec<String> {
 }
 
 fn remedies(run: &Run, task: &TaskState, refusal: &Refusal) -> Vec<String> {
+    // What stopped an `each` job is what stopped its items.
+    let mut items =
+        run.jobs[&task.name.job].items.values().filter_map(|item| item.refusal.as_deref());
+    let refusal = items.find(|item| item.origin == refusal.origin).unwrap_or(refusal);
     let (id, job) = (run.id, shell_word(&task.name.job));
-    let (logs, resume) = (format!("sekisho logs {id} {job}"), format!("sekisho resume {id}"));
-    let rerun = format!("sekisho rerun {id} --from {job}");
-    let is_settled =
-        [code::EXPRESSION_FAILED, code::TOO_MANY_ITEMS, code::BAD_ITEM_KEY, code::NOT_DONE];
-    match refusal.origin {
-        _ if run.start.exec => vec![format!(
-            "sekisho {} {id}",
-            if refusal.origin == Origin::Budget { "sends" } else { "show" }
-        )],
-        Origin::Runner | Origin::Deadline if refusal.context["rerun"].is_string() => {
-            refusal.context["rerun"].as_str().map(str::to_owned).into_iter().collect()
-        }
-        Origin::Budget
-            if refusal.code == sekisho_gate::code::SPEND_LIMIT
-                || code::TOO_FEW_SUCCEEDED.name == refusal.code =>
-        {
-            vec![
-                format!("sekisho sends {id}"),
-                format!("{resume} --max-cost DOLLARS"),
-                format!("{rerun}  # after changing `budget`"),
-            ]
-        }
-        Origin::Budget => vec![
-            format!("sekisho sends {id}"),
-            format!("{rerun}  # after changing `budget` or the job"),
-        ],
-        Origin::Person => vec![rerun],
-        _ if is_settled.iter().any(|code| code.is(refusal)) => {
-            vec![format!("{rerun}  # after mending the workflow")]
-        }
-        _ => vec![logs, resume, format!("{rerun}  # after changing the workflow")],
+    let (sends, resume) = (format!("sekisho sends {id}"), format!("sekisho resume {id}"));
+    let rerun = |after: &str| format!("sekisho rerun {id} --from {job}  # after {after}");
+    let is_settled = [
+        code::EXPRESSION_FAILED,
+        code::TOO_MANY_ITEMS,
+        code::BAD_ITEM_KEY,
+        code::NOT_DONE,
+        code::DONE_DIFFERENTLY,
+    ];
+    let is_runs_cost =
+        refusal.context["setting"] == "max_cost" && refusal.context["account"] == RUN_ACCOUNT;
+    match (refusal.origin, refusal.context["rerun"].as_str()) {
+        (Origin::Budget, _) if run.start.exec => vec![sends],
+        _ if run.start.exec => vec![format!("sekisho show {id}")],
+        (Origin::Runner | Origin::Deadline, Some(rerun)) => vec![rerun.to_owned()],
+        (Origin::Budget, _) if is_runs_cost => vec![sends, format!("{resume} --max-cost DOLLARS")],
+        (Origin::Budget, _) => vec![sends, rerun("changing `budget` or the job")],
+        (Origin::Person, _) => vec![rerun("dealing with the objection")],
+        _ if is_settled.iter().any(|code| code.is(refusal)) => vec![rerun("mending the workflow")],
+        _ => vec![format!("sekisho logs {id} {job}"), resume, rerun("changing the workflow")],
     }
 }

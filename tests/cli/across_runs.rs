@@ -166,3 +166,64 @@ fn gc_spares_what_can_be_resumed_and_what_other_runs_rely_on() {
     assert_eq!(project.read("out/latest/note/n"), "open\n");
     assert_eq!(outside.calls(), ["1", "open"]);
 }
+
+#[test]
+fn a_result_from_another_run_must_pass_todays_contract() {
+    let workflow = |keys: &str| {
+        let job = format!(
+            r#"{{ run: 'touch "$SEKISHO_STAGING/f"; cat n.json', result: {{ fields: {{ n: integer }} }}{keys} }}"#
+        );
+        format!("name: numbers\njobs:\n  a: {job}\n  b: {{ needs: [a], run: echo }}")
+    };
+    for (keys, is_reused) in
+        [("", true), (", checks: [result.n > 0]", false), (", files: [f]", false)]
+    {
+        let project = Project::new(&workflow("")).file("flow/n.json", r#"{"n": -5}"#);
+        project.run(&[]).exits(0);
+        let project =
+            project.file("flow/workflow.yaml", workflow(keys)).file("flow/n.json", r#"{"n": 5}"#);
+
+        let rerun = project.sekisho(&["rerun", "last", "--from", "b", "--json"]).exits(0).json();
+
+        assert_eq!(rerun["jobs"]["a"]["result"]["n"], if is_reused { -5 } else { 5 }, "{keys}");
+    }
+
+    let project = Project::new(&workflow(", once: '7'")).file("flow/n.json", r#"{"n": -5}"#);
+    project.run(&[]).exits(0);
+    project.write("flow/workflow.yaml", workflow(", once: '7.0', checks: [result.n > 0]"));
+    assert_eq!(
+        project.run(&[]).exits(1).json()["jobs"]["a"]["refusal"]["code"],
+        "done_differently"
+    );
+}
+
+#[test]
+fn a_rerun_does_only_the_new_items_of_an_irreversible_job() {
+    for (key, exit, calls) in [("item_key: item,", 0, &["a", "b", "new"][..]), ("", 1, &["a", "b"])]
+    {
+        let outside = Outside::start();
+        let project = Project::new(&format!(
+            r#"
+jobs:
+  list: {{ run: cat list.json, result: {{ schema: {{ type: array, items: {{ type: string }} }} }} }}
+  send: {{ each: jobs.list.result, {key} parallel: 1, with: {{ to: item }}, run: ./call "$INPUT_TO", providers: [openai], irreversible: true }}
+"#
+        ));
+        let project = project.calling(&outside).file("flow/list.json", r#"["a", "b"]"#);
+        project.run(&[]).exits(0);
+        project.write("flow/list.json", r#"["new", "a", "b"]"#);
+
+        project.sekisho(&["rerun", "last", "--from", "list"]).exits(exit);
+
+        assert_eq!(outside.calls(), calls);
+    }
+}
+
+#[test]
+fn two_workflows_without_a_name_do_not_share_a_key() {
+    let project = Project::new("jobs: { a: { run: echo } }")
+        .file("other/workflow.yaml", "jobs: { b: { run: echo } }");
+    project.run(&["--key", "monday"]).exits(0);
+
+    project.sekisho(&["run", "other", "--key", "monday"]).exits(2).says("a `name` of its own");
+}

@@ -1,5 +1,7 @@
 //! What a job is given, and how its answer is published.
 
+use std::os::unix::ffi::OsStrExt;
+
 use serde_json::json;
 
 use crate::support::{Project, Started};
@@ -35,6 +37,9 @@ jobs:
     )
     .file("flow/articles/a.md", "one two\n")
     .file("flow/articles/B 記事.MD", "three\n");
+
+    let shift_jis = std::ffi::OsStr::from_bytes(b"\x93\xfa.bin");
+    std::fs::write(project.path("flow/articles").join(shift_jis), "matches no glob").unwrap();
 
     let run = project.run(&["-i", "scale=10"]).exits(0).json();
 

@@ -196,3 +196,18 @@ fn every_code_is_documented() {
         );
     }
 }
+
+#[test]
+fn a_fallback_is_held_to_the_checks_of_the_job_that_it_stands_in_for() {
+    let standing_in = |n: i32| {
+        let result = json!({ "fields": { "n": "integer" } });
+        let jobs = json!({
+            "first": { "run": "false", "with": { "least": "1" }, "result": result, "checks": ["result.n >= with.least"], "on_refusal": { "fallback": "spare" } },
+            "spare": { "run": ["echo", json!({ "n": n }).to_string()], "result": result },
+        });
+        Project::new(&json!({ "jobs": jobs }).to_string()).run(&[])
+    };
+
+    standing_in(1).exits(0);
+    assert_eq!(standing_in(-5).exits(1).json()["jobs"]["first"]["refusal"]["code"], "check_failed");
+}

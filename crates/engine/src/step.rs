@@ -33,7 +33,8 @@ pub enum Input {
     Called {
         ticket: Ticket,
         job: String,
-        request: Json,
+        /// Or why the Runner would not pass it on.
+        request: Result<Json, Refusal>,
     },
     Decided(Decision),
     Cancel,

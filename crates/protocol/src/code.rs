@@ -74,6 +74,7 @@ codes! {
         WORKSPACE_FAILED = "workspace_failed",
         INTERRUPTED = "interrupted",
         NOT_DONE = "not_done",
+        DONE_DIFFERENTLY = "done_differently",
         NOT_REPEATED = "not_repeated",
         UNRESOLVED_ELSEWHERE = "unresolved_elsewhere",
     }

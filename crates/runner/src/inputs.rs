@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use glob::{MatchOptions, Pattern};
+use globset::GlobBuilder;
 use indexmap::{IndexMap, IndexSet};
 use sekisho_protocol::{FileRef, Json, Value};
 use sekisho_store::Blobs;
@@ -148,23 +148,41 @@ fn matching(pattern: &str, base: &Path) -> Result<Vec<PathBuf>, String> {
     } else if literal.is_dir() {
         files_below(&literal, |name| !name.starts_with('.'))?
     } else {
-        let escaped_base = Pattern::escape(&base.to_string_lossy());
-        let options = MatchOptions {
-            case_sensitive: false,
-            require_literal_leading_dot: true,
-            ..MatchOptions::new()
-        };
-        let paths =
-            glob::glob_with(&expand(pattern, Path::new(&escaped_base)).to_string_lossy(), options);
-        let paths = paths
-            .map_err(|error| format!("`{pattern}` is neither a file nor a glob: {}", error.msg))?;
-        let files = paths.filter(|path| path.as_ref().map_or(true, |path| path.is_file()));
-        files.take(MAX_FILES + 1).collect::<Result<_, _>>().map_err(|error| error.to_string())?
+        glob(pattern, base)?
     };
     match files.len() {
         0 => Err(format!("no file matches {}", literal.display())),
         _ => within_limit(files),
     }
+}
+
+fn glob(pattern: &str, base: &Path) -> Result<Vec<PathBuf>, String> {
+    let parts: Vec<_> = pattern.split_inclusive('/').collect();
+    let fixed = parts
+        .iter()
+        .take_while(|part| part.ends_with('/') && !part.contains(['*', '?', '[', '{']))
+        .count();
+    let (top, rest) = (expand(parts[..fixed].concat(), base).join("."), parts[fixed..].concat());
+    let glob = GlobBuilder::new(&rest).literal_separator(true).case_insensitive(true).build();
+    let glob = glob
+        .map_err(|error| format!("`{pattern}` is neither a file nor a glob: {}", error.kind()))?
+        .compile_matcher();
+    if !top.is_dir() {
+        return Ok(Vec::new());
+    }
+    let depth = if rest.contains("**") { usize::MAX } else { parts.len() - fixed };
+    let names_hidden = parts[fixed..].iter().any(|part| part.starts_with('.'));
+    let walk = WalkDir::new(&top).min_depth(1).max_depth(depth).sort_by_file_name().into_iter();
+    let walk = walk.filter_entry(|entry| {
+        names_hidden || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    });
+    let is_wanted = |path: &PathBuf| {
+        path.strip_prefix(&top).is_ok_and(|rest| glob.is_match(rest)) && path.is_file()
+    };
+    let paths = walk
+        .map(|entry| entry.map(walkdir::DirEntry::into_path))
+        .filter(|path| path.as_ref().map_or(true, is_wanted));
+    paths.take(MAX_FILES + 1).collect::<Result<_, _>>().map_err(|error| error.to_string())
 }
 
 /// Links are left out, since they may lead anywhere, and so is `.env*`, as it is from a `workdir`.

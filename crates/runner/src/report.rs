@@ -1,5 +1,7 @@
 //! A run as it is reported to programs.
 
+use std::path::{Path, PathBuf};
+
 use jiff::Timestamp;
 use sekisho_engine::{JobState, Phase, Run, TaskState};
 use sekisho_protocol::{Json, MessageId, RunId, RunStart, RunStatus, Spend, Usd};
@@ -11,6 +13,8 @@ use serde_json::{Map, json};
 pub struct RunSummary {
     pub run: RunId,
     pub workflow: String,
+    /// The workflow's file.
+    pub file: PathBuf,
     pub status: RunStatus,
     pub key: Option<String>,
     pub started_at: Timestamp,
@@ -29,6 +33,7 @@ impl RunSummary {
         Self {
             run: run.id,
             workflow: run.start.workflow.clone(),
+            file: Path::new(&run.start.folder).join(&run.start.entry),
             status: run.status,
             key: run.start.key.clone(),
             started_at: run.started_at,
@@ -43,7 +48,12 @@ impl RunSummary {
 
     /// A run without jobs, for one of which nothing else is left.
     pub(crate) fn into_run(self) -> Run {
-        let start = RunStart { workflow: self.workflow, key: self.key, ..RunStart::default() };
+        let start = RunStart {
+            workflow: self.workflow,
+            key: self.key,
+            entry: self.file.display().to_string(),
+            ..RunStart::default()
+        };
         Run {
             status: self.status,
             updated_at: self.updated_at,

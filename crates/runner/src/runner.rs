@@ -13,10 +13,10 @@ use sekisho_engine::{Engine, Run, Settings};
 use sekisho_protocol::{Message, Rerun, Resumption, RunId, RunStart, Usd};
 use sekisho_sandbox::Level;
 use sekisho_store::RunFilter;
-use sekisho_workflow::Plan;
+use sekisho_workflow::{Job, Kind, Plan};
 
 use crate::{
-    Error, Store, Workflow,
+    Error, Rehearsal, Store, Wiretap, Workflow,
     definitions::{stored_plan, utf8},
     error::Context,
     inputs::{self, Inputs},
@@ -44,6 +44,9 @@ pub struct Options {
     pub share_streams: bool,
     /// Setting it cancels the run.
     pub cancel: Arc<AtomicBool>,
+    /// Makes the run a test. Every sitting of that run must have the same one.
+    pub rehearsal: Option<Arc<Rehearsal>>,
+    pub wiretap: Option<Arc<dyn Wiretap>>,
 }
 
 /// Follows a run as it goes.
@@ -83,6 +86,12 @@ impl Runner<'_> {
         let filter =
             RunFilter { workflow: Some(&plan.name), key: Some(key), ..RunFilter::default() };
         let Some(earlier) = self.store.runs(filter)?.pop() else { return self.start(new, None) };
+        if !plan.has_own_name && earlier.file != new.workflow.folder.join(&new.workflow.entry) {
+            let (run, file) = (earlier.run, earlier.file.display());
+            return Err(Error::Invalid(format!(
+                "run {run} of {file} has this key, and keys go by a workflow's name: give this one a `name` of its own"
+            )));
+        }
         self.observer
             .notice(&format!("run {} has this key, so no new run is started", earlier.run));
         if self.store.is_removed(earlier.run)? {
@@ -98,12 +107,16 @@ impl Runner<'_> {
         if self.store.has_live_owner(rerun.of.id) {
             return Err(Error::Owned(rerun.of.id));
         }
-        let jobs = new.workflow.loaded.plan.as_ref().map(|plan| &plan.jobs[..]).unwrap_or_default();
-        let find = |name: &String| jobs.iter().find(|job| job.name == *name);
-        if let Some(name) = rerun.from.iter().chain(&rerun.repeat).find(|name| find(name).is_none())
+        let find = |path: &String| job_at(new.workflow.loaded.plan.as_ref()?, path);
+        if let Some(name) = rerun.from.iter().chain(&rerun.repeat).find(|path| find(path).is_none())
         {
             return Err(Error::Invalid(format!(
                 "the workflow has no job `{name}`: `sekisho graph` shows its jobs"
+            )));
+        }
+        if let Some((outer, _)) = rerun.from.iter().find_map(|path| path.split_once('/')) {
+            return Err(Error::Invalid(format!(
+                "a sub-workflow is done again as a whole: use `--from {outer}`"
             )));
         }
         if let Some(job) = rerun.repeat.iter().filter_map(find).find(|job| job.once.is_some()) {
@@ -165,6 +178,10 @@ impl Runner<'_> {
             rerun,
             exec,
         };
+        if let Some(rehearsal) = &self.options.rehearsal {
+            start.state.extend(rehearsal.state.clone());
+            start.date = rehearsal.date.clone().unwrap_or(start.date);
+        }
 
         let mut id = RunId::default();
         getrandom::fill(&mut id.0)
@@ -195,7 +212,10 @@ impl Runner<'_> {
         let running = Services::start(self, run.id, &plan, &run.start, Some(&run))?;
         let precedent =
             run.start.rerun.as_ref().map(|rerun| self.store.fold(rerun.of)).transpose()?;
-        resumption.state = self.store.state(&plan)?;
+        resumption.state = match self.options.rehearsal {
+            Some(_) => run.state.clone(),
+            None => self.store.state(&plan)?,
+        };
         resumption.sandbox = running.services.sandbox.level().to_string();
         let settings = Settings { slots: self.slots(&plan), precedent };
         let engine = Engine::resume(plan, run, resumption, settings, Timestamp::now());
@@ -203,7 +223,8 @@ impl Runner<'_> {
     }
 
     fn slots(&self, plan: &Plan) -> usize {
-        let widths = plan.jobs.iter().filter_map(|job| job.each.as_ref()?.parallel);
+        let widths =
+            plan.jobs_at_any_depth().into_iter().filter_map(|(_, job)| job.each.as_ref()?.parallel);
         self.options.slots.unwrap_or_else(|| widths.fold(USUAL_SLOTS, usize::max))
     }
 
@@ -240,6 +261,17 @@ impl Runner<'_> {
     pub(crate) fn pause(&self) -> Result<(), Error> {
         std::thread::sleep(lock::POLL);
         if self.options.cancel.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+}
+
+/// `path` is `job`, or `outer/inner`.
+fn job_at<'a>(plan: &'a Plan, path: &str) -> Option<&'a Job> {
+    let (name, rest) = path.split_once('/').unzip();
+    let job = plan.jobs.iter().find(|job| job.name == name.unwrap_or(path))?;
+    match (rest, &job.kind) {
+        (None, _) => Some(job),
+        (Some(rest), Kind::Workflow(inner)) => job_at(inner, rest),
+        (Some(_), _) => None,
     }
 }
 

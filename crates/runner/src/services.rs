@@ -17,9 +17,12 @@ use sekisho_workflow::{Job, Kind, Plan, Workspace};
 use tokio::runtime::Runtime;
 
 use crate::{
-    Error, Runner, attempt::Watcher, egress::Egress, error::Context, inputs::expand, login,
-    store::StateFolder,
+    Error, Rehearsal, Runner, Store, Wiretap, attempt::Watcher, egress::Egress, error::Context,
+    inputs::expand, login, rehearsal::made_up_secret, store::StateFolder,
 };
+
+/// How a refusal names the account of the whole run.
+pub const RUN_ACCOUNT: &str = "the run";
 
 pub(crate) struct Services {
     pub(crate) plan: Arc<Plan>,
@@ -37,7 +40,9 @@ pub(crate) struct Services {
     pub(crate) watcher: Watcher,
     pub(crate) share_streams: bool,
     pub(crate) exec: bool,
-    hidden: Vec<PathBuf>,
+    pub(crate) rehearsal: Option<Arc<Rehearsal>>,
+    pub(crate) wiretap: Option<Arc<dyn Wiretap>>,
+    pub(crate) hidden: Vec<PathBuf>,
     protected: Vec<PathBuf>,
     /// The workdirs of the jobs with `workspace: write`.
     writable: Vec<PathBuf>,
@@ -60,9 +65,16 @@ impl Services {
     ) -> Result<Running, Error> {
         let folder = PathBuf::from(&start.folder);
         let to_run = still_to_run(plan, earlier);
-        let gate = open_gate(plan, &to_run, &folder)?;
-        let secrets = read_secrets(&to_run)?;
-        to_run.iter().try_for_each(|job| check_agent_is_installed(job))?;
+        let rehearsal = runner.options.rehearsal.clone();
+        let (gate, secrets) = if rehearsal.is_some() {
+            let names = to_run.iter().flat_map(|job| &job.process.secrets);
+            let secrets = names.map(|name| (name.clone(), made_up_secret(name)));
+            (Gate::offline(&plan.providers)?, secrets.collect())
+        } else {
+            let found = (open_gate(plan, &to_run, &folder)?, read_secrets(&to_run)?);
+            to_run.iter().try_for_each(|job| check_agent_is_installed(job))?;
+            found
+        };
         let budget = Budget {
             max_cost: earlier.and_then(|run| run.max_cost).or(plan.budget.max_cost),
             ..plan.budget.clone()
@@ -98,17 +110,27 @@ impl Services {
         }
 
         let definitions = start.definitions.keys().map(|path| folder.join(path));
-        let writers =
-            plan.jobs.iter().filter(|job| matches!(job.process.workspace, Workspace::Write));
+        let jobs = plan.jobs_at_any_depth().into_iter().map(|(_, job)| job);
+        let writers = jobs.filter(|job| matches!(job.process.workspace, Workspace::Write));
+        // A rehearsal has a state folder of its own, and the user's stays hidden too.
+        let usual_state =
+            rehearsal.as_ref().and_then(|_| Store::usual_folder().ok()?.canonicalize().ok());
         let services = Self {
-            writable: writers.map(|job| expand(&job.process.workdir, &folder)).collect(),
+            writable: writers
+                .map(|job| expand(&job.process.workdir, &folder.join(&job.process.folder)))
+                .collect(),
             plan: plan.clone(),
-            account: Account::resume("the run", &budget, spent),
+            account: Account::resume(RUN_ACCOUNT, &budget, spent),
             blobs: runner.store.blobs.clone(),
             watcher: Watcher::default(),
             share_streams: runner.options.share_streams,
             exec: start.exec,
-            hidden: login::files().chain([state.0.clone(), start.out.clone().into()]).collect(),
+            hidden: login::files()
+                .chain([state.0.clone(), start.out.clone().into()])
+                .chain(usual_state)
+                .collect(),
+            wiretap: runner.options.wiretap.clone(),
+            rehearsal,
             protected: definitions.chain(start.input_paths.iter().map(PathBuf::from)).collect(),
             sandbox,
             gate,
@@ -121,25 +143,43 @@ impl Services {
         Ok(Running { services: Arc::new(services), runtime })
     }
 
+    /// A path that the job's own workflow file gives.
+    pub(crate) fn path(&self, job: &Job, path: impl AsRef<Path>) -> PathBuf {
+        self.place_of(expand(path, &self.folder.join(&job.process.folder)))
+    }
+
+    /// In a rehearsal, a path may lead into a copy.
+    pub(crate) fn place_of(&self, path: PathBuf) -> PathBuf {
+        match &self.rehearsal {
+            Some(rehearsal) => rehearsal.copies.place_of(path),
+            None => path,
+        }
+    }
+
     pub(crate) fn workdir(&self, job: &Job) -> PathBuf {
-        let workdir = expand(&job.process.workdir, &self.folder);
+        let workdir = self.path(job, &job.process.workdir);
         // If it is missing, the sandbox says so.
         workdir.canonicalize().unwrap_or(workdir)
     }
 
     pub(crate) fn policy(&self, job: &Job, egress: &Egress) -> Policy {
         let process = &job.process;
-        let workdir_writable = matches!(process.workspace, Workspace::Write);
+        let workdir = self.path(job, &process.workdir);
+        let workdir_writable = matches!(process.workspace, Workspace::Write)
+            && self.rehearsal.as_ref().is_none_or(|it| it.copies.hold(&workdir));
+        let placed =
+            |paths: &[PathBuf]| paths.iter().map(|path| self.place_of(path.clone())).collect();
         let sekisho_workflow::Limits { processes, memory_bytes, staging_bytes } = process.limits;
         let gate_port = (!process.providers.is_empty()).then_some(0);
+        let calls_port = (!job.delegates.is_empty()).then_some(0);
         Policy {
-            workdir: Some(expand(&process.workdir, &self.folder)),
+            workdir: Some(workdir),
             workdir_writable,
-            read: process.read.iter().map(|path| expand(path, &self.folder)).collect(),
+            read: process.read.iter().map(|path| self.path(job, path)).collect(),
             hidden: self.hidden.clone(),
-            protected: if workdir_writable { self.protected.clone() } else { Vec::new() },
-            untrusted: self.writable.clone(),
-            ports: gate_port.into_iter().chain(egress.ports()).collect(),
+            protected: if workdir_writable { placed(&self.protected) } else { Vec::new() },
+            untrusted: placed(&self.writable),
+            ports: gate_port.into_iter().chain(calls_port).chain(egress.ports()).collect(),
             limits: Limits { processes, memory_bytes, staging_bytes },
         }
     }
@@ -147,17 +187,25 @@ impl Services {
 
 /// So that approving the last step does not ask for the keys of the first.
 fn still_to_run<'a>(plan: &'a Plan, earlier: Option<&Run>) -> Vec<&'a Job> {
-    let Some(run) = earlier else { return plan.jobs.iter().collect() };
-    let is_open =
-        |job: usize| !run.jobs[job].whole.is_concluded() || run.jobs[job].whole.is_failure();
-    let mut may_run: Vec<_> =
-        (0..plan.jobs.len()).map(|job| is_open(job) || plan.jobs[job].is_fallback).collect();
+    let is_open = |job: usize| {
+        earlier
+            .map(|run| &run.jobs[job].whole)
+            .is_none_or(|it| !it.is_concluded() || it.is_failure())
+    };
+    let has_no_turn = |job: &Job| job.is_fallback || job.on_demand.is_some();
+    let mut may_run: Vec<_> = plan
+        .jobs
+        .iter()
+        .enumerate()
+        .map(|(index, job)| is_open(index) || has_no_turn(job))
+        .collect();
     for (sender, job) in plan.jobs.iter().enumerate() {
         let body =
             job.send_back.iter().filter(|_| is_open(sender)).flat_map(|send_back| &send_back.body);
         body.for_each(|&member| may_run[member] = true);
     }
-    plan.jobs.iter().zip(may_run).filter_map(|(job, may_run)| may_run.then_some(job)).collect()
+    let jobs = plan.jobs.iter().zip(may_run).filter_map(|(job, may_run)| may_run.then_some(job));
+    jobs.flat_map(|job| plan.with_inner_jobs(job)).map(|(_, job)| job).collect()
 }
 
 fn recorded_level(run: &Run) -> Option<Level> {

@@ -20,10 +20,12 @@ pub type JobIndex = usize;
 #[derive(Debug)]
 pub struct Plan {
     pub name: String,
+    /// Otherwise it goes by its file's name, which others may share.
+    pub has_own_name: bool,
     pub description: Option<String>,
     pub inputs: IndexMap<String, Input>,
     pub budget: Budget,
-    /// Those that the file adds to the built-in ones.
+    /// Those that the file and its sub-workflows add to the built-in ones.
     pub providers: BTreeMap<String, Provider>,
     /// Each key's value until a run remembers another.
     pub state: IndexMap<String, Json>,
@@ -54,6 +56,26 @@ pub enum InputKind {
     File,
     Files,
     Dir,
+}
+
+impl InputKind {
+    pub fn is_on_disk(self) -> bool {
+        matches!(self, Self::File | Self::Files | Self::Dir)
+    }
+
+    /// "a list of files": for use in a sentence.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::String => "a string",
+            Self::Integer => "a whole number",
+            Self::Number => "a number",
+            Self::Boolean => "a boolean",
+            Self::Json => "any value",
+            Self::File => "a file",
+            Self::Files => "a list of files",
+            Self::Dir => "a map of files",
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -235,11 +257,14 @@ pub struct OnRefusal {
 }
 
 impl OnRefusal {
+    pub fn routes(&self) -> impl Iterator<Item = Route> {
+        self.by_code.values().copied().chain([self.otherwise])
+    }
+
     /// Each job that may stand in, once.
     pub fn fallbacks(&self) -> impl Iterator<Item = JobIndex> + use<> {
-        let routes = self.by_code.values().chain([&self.otherwise]);
-        let jobs = routes.filter_map(|route| match route {
-            Route::Fallback(job) => Some(*job),
+        let jobs = self.routes().filter_map(|route| match route {
+            Route::Fallback(job) => Some(job),
             _ => None,
         });
         jobs.collect::<BTreeSet<_>>().into_iter()

@@ -24,14 +24,15 @@ pub(super) struct OpenCall {
 }
 
 impl Engine {
-    pub(super) fn call(&mut self, ticket: Ticket, job: &str, request: Json) {
+    pub(super) fn call(&mut self, ticket: Ticket, job: &str, request: Result<Json, Refusal>) {
         let Some(flight) = self.flights.get(&ticket.caller.seq) else { return };
         let is_current =
             self.run.task(&flight.about.0).is_some_and(|task| task.is_attempt(ticket.caller));
         if !is_current {
             return;
         }
-        match self.admit(ticket, flight.at, job, request) {
+        let from = flight.at;
+        match request.and_then(|request| self.admit(ticket, from, job, request)) {
             Ok(call) => self.calls.push(call),
             Err(refusal) => {
                 let recorded = self.flights.get_mut(&ticket.caller.seq).map(|flight| {
@@ -79,8 +80,11 @@ impl Engine {
 
         request.sort_all_objects();
         let (state, caller_key) = (self.job(callee), self.key(from));
+        // Nothing in it is particular to the run, so that a recording fits the next.
         let digest = Digest::of_parts(&[
-            &caller_key.map(|it| it.to_string()).unwrap_or_default(),
+            &self.task(from).name.to_string(),
+            &self.job(from.job).round.to_string(),
+            &caller.name,
             &request.to_string(),
         ]);
         let name = TaskName {

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use sekisho_protocol::{Accepted, Digest, Event, IdempotencyKey, MessageId, code};
+use sekisho_protocol::{Accepted, Digest, Event, IdempotencyKey, MessageId, Refusal, Value, code};
 use sekisho_workflow::Workspace;
 use serde_json::json;
 
@@ -48,6 +48,11 @@ impl Engine {
         }
         let job = self.definition(at);
         let (irreversible, is_once) = (job.irreversible, job.once.is_some());
+        // What can safely be done again is, once its result has expired.
+        let has_expired =
+            |it: &Arc<Accepted>| it.deadline.is_some_and(|deadline| deadline < self.now);
+        let found =
+            found.filter(|found| irreversible || !found.accepted.as_ref().is_some_and(has_expired));
         match found {
             Some(found) if is_once || !self.may_repeat(at) => {
                 self.land(task);
@@ -72,8 +77,20 @@ impl Engine {
         let DoneRecord { run, task, within, content, accepted } = found;
         let is_same_work = within.is_none() || Some(content) == self.content(at);
         match accepted {
-            Some(accepted) if is_same_work => self.reuse(at, run, accepted),
-            Some(_) => self.refuse_to_repeat(at, run),
+            // A null is a person's word that it was done.
+            Some(accepted) if is_same_work && accepted.result == Value::Null => {
+                self.reuse(at, run, accepted)
+            }
+            Some(accepted) if is_same_work => match self.check_result(at, &accepted.result) {
+                Ok(()) => self.reuse(at, run, accepted),
+                Err(Refusal { reason, .. }) => {
+                    let reason = format!(
+                        "run {run} has done this task, so it is not done again, but {reason}"
+                    );
+                    self.refuse(at, code::DONE_DIFFERENTLY.because(reason), Prospect::Lasting);
+                }
+            },
+            Some(_) => self.refuse_to_repeat(at, run, "has done it with other inputs"),
             None => {
                 let reason = format!(
                     "run {run} started this task, and nobody knows whether it took effect: settle that with \

@@ -63,8 +63,7 @@ impl Engine {
         self.check_deadlines(at)?;
         let job = self.definition(at).clone();
         let mut scope = self.scope(at);
-        let mut with = bind(&job, &scope)?;
-        with.extend(self.loop_inputs(at.job));
+        let with = self.inputs_of(at, &job, &scope)?;
         scope.set("with", Value::map(with.clone()));
 
         let env = job.process.env.iter().map(|(name, template)| {
@@ -97,6 +96,17 @@ impl Engine {
         }
         let key = self.idempotency_key(at, &scope)?;
         Ok(Prepared { task, key, workspace: self.workspace(at, &scope)?, scope })
+    }
+
+    pub(super) fn inputs_of(
+        &self,
+        at: At,
+        job: &Job,
+        scope: &Scope,
+    ) -> Result<IndexMap<String, Value>, Refusal> {
+        let mut with = bind(job, scope)?;
+        with.extend(self.loop_inputs(at.job));
+        Ok(with)
     }
 
     fn idempotency_key(&self, at: At, scope: &Scope) -> Result<IdempotencyKey, Refusal> {
@@ -191,7 +201,13 @@ fn bind(job: &Job, scope: &Scope) -> Result<IndexMap<String, Value>, Refusal> {
 
 /// The same thing must give the same text in every run, whatever a file is called or a map's order.
 fn once_text(key: Value) -> Result<String, Refusal> {
-    match key.scalar_text() {
+    // Every double that is a whole number prints as one, so 7.0 is the same key as 7.
+    let whole = if let Value::Number(number) = &key {
+        number.as_f64().filter(|_| number.is_f64())
+    } else {
+        None
+    };
+    match whole.map(|number| number.to_string()).or_else(|| key.scalar_text()) {
         Some(text) if !text.is_empty() => Ok(text),
         None if key != Value::Null => {
             let mut json = key.to_json_with(&mut |file| json!(file.sha256));

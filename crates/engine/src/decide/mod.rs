@@ -1,6 +1,7 @@
 //! Decides what happens next. Every decision becomes a message, and only messages change the run.
 
 mod calls;
+mod contract;
 mod fan_out;
 mod guard;
 mod issue;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sekisho_protocol::{Body, Event, Json, Refusal, Requeue, Value, code};
+use sekisho_protocol::{Body, Event, Json, Refusal, Requeue, TaskName, Value, code};
 use sekisho_workflow::{Job, Plan};
 use serde_json::json;
 
@@ -64,6 +64,11 @@ impl Decision {
             (Wait::Escalation, _) => Err(Unfit::Needs("`approve`, to try again, or `reject`")),
 
             (Wait::Resolution, Choice::Done { result: Some(result) }) => validated(job, result),
+            (Wait::Resolution, Choice::Done { result: None })
+                if is_typed && is_result_read(job.plan(), &task.name) =>
+            {
+                Err(Unfit::Needs("`--result JSON` too, since another job reads its result"))
+            }
             (Wait::Resolution, Choice::Done { result: None }) => Ok(Ruling::Result(Value::Null)),
             (Wait::Resolution, Choice::Retry) => Ok(Ruling::Again),
             (Wait::Resolution, Choice::Fail) => Ok(Ruling::NotDone),
@@ -72,6 +77,18 @@ impl Decision {
             }
         }
     }
+}
+
+fn is_result_read(plan: &Plan, task: &TaskName) -> bool {
+    let own = task.steps().last().map(|(job, _)| job);
+    let bindings = plan.jobs.iter().flat_map(|job| job.with.values().map(|binding| &binding.from));
+    let conditions = plan
+        .jobs
+        .iter()
+        .flat_map(|job| job.condition.iter().chain(job.each.as_ref().map(|each| &each.items)));
+    bindings.chain(conditions).chain(plan.outputs.values()).flat_map(|expr| expr.paths()).any(|path| {
+        matches!(&path.segments[..], [root, job, part, ..] if root == "jobs" && Some(&**job) == own && part.starts_with("result"))
+    })
 }
 
 fn validated(job: &Job, answer: &Json) -> Result<Ruling, Unfit> {
@@ -115,10 +132,12 @@ impl Engine {
             Ruling::Result(result) if matches!(choice, Choice::Done { .. }) => {
                 self.accept(at, result, Vec::new())
             }
-            Ruling::Result(result) => match self.check_answer(at, &result) {
-                Ok(()) => self.accept(at, result, Vec::new()),
-                Err(refusal) => self.turn_down(at, refusal),
-            },
+            Ruling::Result(result) => {
+                match self.check_deadlines(at).and_then(|()| self.check_result(at, &result)) {
+                    Ok(()) => self.accept(at, result, Vec::new()),
+                    Err(refusal) => self.turn_down(at, refusal),
+                }
+            }
             Ruling::Reject(feedback) => {
                 let why = feedback.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
                 let refusal = code::REJECTED.because(format!("rejected by {by}{why}"));
@@ -136,18 +155,5 @@ impl Engine {
     fn turn_down(&mut self, at: At, refusal: Refusal) {
         self.reply(at, Body::Refusal(refusal.clone()));
         self.move_on_from(at, &refusal, Prospect::Lasting);
-    }
-
-    fn check_answer(&mut self, at: At, answer: &Value) -> Result<(), Refusal> {
-        self.check_deadlines(at)?;
-        let job = self.definition(at).clone();
-        let scope = self.scope_with_result(at, answer);
-        for check in &job.reply.checks {
-            if !scope.holds("checks", &check.that)? {
-                let what = check.message.as_deref().unwrap_or(check.that.source());
-                return Err(code::CHECK_FAILED.because(format!("the answer fails a check: {what}")));
-            }
-        }
-        Ok(())
     }
 }

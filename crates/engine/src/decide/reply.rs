@@ -8,7 +8,7 @@ use sekisho_protocol::{
     Accepted, Body, Direction, Event, FileRef, MessageId, Origin, Refusal, Requeue, RunId, Value,
     code,
 };
-use sekisho_workflow::{Kind, Route};
+use sekisho_workflow::{JobIndex, Kind, Route};
 
 use super::{At, Engine, Sources, issue::schema_name};
 use crate::{Memory, Outcome, Prospect};
@@ -17,7 +17,13 @@ impl Engine {
     pub(super) fn finish(&mut self, task: MessageId, outcome: Outcome) {
         let Some(at) = self.land(task) else { return };
         match outcome {
-            Outcome::Delivered { result, files } => self.accept(at, result, files),
+            Outcome::Delivered { result, files } => {
+                let is_stand_in = self.performer(at) != at.job;
+                match is_stand_in.then(|| self.check_result(at, &result)) {
+                    Some(Err(refusal)) => self.refuse(at, refusal, Prospect::Lasting),
+                    _ => self.accept(at, result, files),
+                }
+            }
             Outcome::Refused { refusal, prospect } => self.refuse(at, refusal, prospect),
             Outcome::NotStarted(refusal) => {
                 self.reply(at, Body::Refusal(refusal.clone()));
@@ -75,7 +81,9 @@ impl Engine {
     }
 
     fn follow_result(&mut self, at: At, accepted: &Accepted) {
-        match self.apply_result_rules(at, accepted) {
+        let mut jobs = self.answerable(at).into_iter();
+        let ruled = jobs.find_map(|job| self.apply_result_rules(at, job, accepted).transpose());
+        match ruled.transpose() {
             Ok(Some(feedback)) => self.send_back(at, feedback),
             Ok(None) => self.concluded(at),
             // The work is done, so nothing that would do it again applies.
@@ -90,15 +98,16 @@ impl Engine {
     fn apply_result_rules(
         &mut self,
         at: At,
+        index: JobIndex,
         accepted: &Accepted,
     ) -> Result<Option<Value>, Refusal> {
-        let job = self.definition(at).clone();
+        let job = self.definitions[index].clone();
         let goes_back_if =
             job.send_back.as_ref().and_then(|send_back| send_back.condition.as_ref());
         if goes_back_if.is_none() && job.stop_if.is_none() && job.remember.is_empty() {
             return Ok(None);
         }
-        let scope = self.scope_with_result(at, &accepted.result);
+        let scope = self.scope_with_result(at, index, &accepted.result);
         if goes_back_if.map_or(Ok(false), |condition| scope.holds("send_back.if", condition))? {
             return Ok(Some(accepted.result.clone()));
         }
@@ -195,7 +204,8 @@ impl Engine {
         let may_fall_back = is_one_task
             && !is_persons_word
             && !matches!(job.kind, Kind::Ask(_))
-            && !code::NOT_REPEATED.is(refusal);
+            && !code::NOT_REPEATED.is(refusal)
+            && !code::DONE_DIFFERENTLY.is(refusal);
         match chosen {
             // It goes to the caller.
             _ if self.task(at).call.is_some() => Route::Fail,

@@ -36,6 +36,10 @@ impl Engine {
     pub(super) fn follow_precedent(&mut self, at: At) -> bool {
         let Some(precedent) = &self.precedent else { return false };
         let (run, task) = (precedent.run.id, self.task(at));
+        // A call is part of its caller's work, which is being done again.
+        if task.call.is_some() {
+            return false;
+        }
         let earlier = precedent.run.task(&task.name);
         let same = earlier
             .filter(|it| it.item == task.item && self.has_the_same_inputs(at.job, &precedent.run));
@@ -45,8 +49,15 @@ impl Engine {
             self.find(outermost).is_some_and(|outermost| precedent.redone[outermost.job]);
         let reusable =
             same.filter(|earlier| !is_redone && self.still_stands(at, earlier, &precedent.run));
-        if let Some((accepted, checkout)) =
-            reusable.and_then(|it| Some((it.accepted()?.clone(), it.checkout.clone())))
+        let reusable = reusable.and_then(|it| Some((it.accepted()?.clone(), it.checkout.clone())));
+        // Records go by an item's key, and a position says nothing once the list has changed.
+        let may_have_moved = same.is_none_or(was_not_repeated)
+            && self.is_known_by_position(at)
+            && precedent.acted.contains(&task.name.path());
+
+        if let Some((accepted, checkout)) = reusable
+            && self.has_declared_files(at, &accepted)
+            && self.check_result(at, &accepted.result).is_ok()
         {
             if let Some(checkout) = checkout {
                 self.tell(at, Event::Cloned { repo: checkout.repo, commit: checkout.commit });
@@ -54,19 +65,21 @@ impl Engine {
             self.reuse(at, run, accepted);
             return true;
         }
-        // Records go by an item's key, which says nothing once the list has changed.
         let definition = self.definition(at);
-        let is_unlike_any = same.is_none_or(was_not_repeated);
-        if definition.irreversible
+        let is_in_doubt = may_have_moved
+            && definition.irreversible
             && definition.once.is_none()
-            && is_unlike_any
-            && precedent.acted.contains(&task.name.path())
-            && !self.may_repeat(at)
-        {
-            self.refuse_to_repeat(at, run);
-            return true;
+            && !self.may_repeat(at);
+        if is_in_doubt {
+            self.refuse_to_repeat(at, run, "may have done this item, which without an `item_key` is known only by its position");
         }
-        false
+        is_in_doubt
+    }
+
+    fn is_known_by_position(&self, at: At) -> bool {
+        let by_position =
+            self.definitions[at.job].each.as_ref().is_some_and(|each| each.key.is_none());
+        by_position || self.outer(at.job).is_some_and(|outer| self.is_known_by_position(outer))
     }
 
     /// Whether each sub-workflow around a job was given what it was given before.
@@ -98,12 +111,10 @@ impl Engine {
                     && before
                         .is_some_and(|it| it.whole.has_succeeded() == needed.whole.has_succeeded())
             });
-        let schema = self.definition(at).reply.schema.as_ref();
         self.job(at.job).round == 1
             && stands_on_the_same
             && self.shows_the_same(at, earlier)
             && accepted.deadline.is_none_or(|deadline| self.now < deadline)
-            && schema.is_none_or(|schema| schema.validate(&accepted.result.to_json()).is_empty())
     }
 
     /// A person's answer holds only for the very content that was shown.
@@ -127,11 +138,11 @@ impl Engine {
         self.job(self.performer(at)).whole.name.path()
     }
 
-    pub(super) fn refuse_to_repeat(&mut self, at: At, done_in: RunId) {
+    pub(super) fn refuse_to_repeat(&mut self, at: At, done_in: RunId, what_it_did: &str) {
         let job = &self.path_of(at);
         let rerun = format!("{} --repeat {job}", self.rerun_from(job));
         let reason = format!(
-            "`{job}` is irreversible, and run {done_in} has done it with other inputs: to do it again, `{rerun}`"
+            "`{job}` is irreversible, and run {done_in} {what_it_did}: `{rerun}` does it again, for every item"
         );
         let refusal = code::NOT_REPEATED
             .because(reason)

@@ -81,10 +81,18 @@ impl Engine {
         scope
     }
 
-    /// For what is evaluated once a task has its result.
-    pub(super) fn scope_with_result(&mut self, at: At, result: &Value) -> Scope {
-        let mut scope = self.scope(at);
-        let with = self.task(at).issued.as_ref().map(|issued| issued.task.with.clone());
+    /// What `job` sees once a task has its result. It is the task's own job, or its fallback.
+    pub(super) fn scope_with_result(&mut self, at: At, job: JobIndex, result: &Value) -> Scope {
+        let definition = self.definitions[job].clone();
+        let (mut scope, with) = if job == self.performer(at) {
+            (self.scope(at), self.task(at).issued.as_ref().map(|issued| issued.task.with.clone()))
+        } else {
+            // The task holds the fallback's inputs, so the job's own are worked out again.
+            let mut scope = self.scope_over(job, definition.needed());
+            scope.set("item", self.task(at).item.clone().unwrap_or_default());
+            let with = self.inputs_of(at, &definition, &scope).ok();
+            (scope, with)
+        };
         scope.set("with", Value::map(with.unwrap_or_default()));
         scope.set("result", result.clone());
         scope

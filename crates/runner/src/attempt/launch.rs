@@ -23,6 +23,8 @@ use crate::error::Context;
 
 /// An agent may take what there is of such a reply for its answer, and exit 0.
 const UNFINISHED_REPLY: [&str; 2] = [sekisho_gate::code::CUT_OFF, sekisho_gate::code::FILTERED];
+/// How `sekisho call` ends after a `budget` refusal.
+const OVER_BUDGET: Exit = Exit::Code(5);
 /// What a pipe holds.
 const READ_BYTES: usize = 64 * 1024;
 
@@ -73,6 +75,11 @@ impl Attempt<'_> {
         }
         let exit = ended?;
         if let Some(refusal) = self.own_refusal() {
+            return Err(refusal.into());
+        }
+        // A script that stops at a call which ran out of budget has run out of it too.
+        let over_budget = self.calls.as_ref().and_then(|calls| calls.over_budget());
+        if let Some(refusal) = over_budget.filter(|_| exit == OVER_BUDGET) {
             return Err(refusal.into());
         }
         let failure = self.failure(exit);
@@ -160,6 +167,7 @@ impl Attempt<'_> {
             .session
             .iter()
             .map(|session| session.idle_for())
+            .chain(self.calls.iter().map(|calls| calls.idle_for()))
             .fold(heard_at.elapsed(), Duration::min);
         let in_silence = left(idle_timeout, quiet_for, |limit| {
             code::SILENT.because(format!("it neither printed nor sent anything for {limit}: raise `idle_timeout` if that is normal"))
@@ -196,7 +204,11 @@ impl Attempt<'_> {
         let (mut context, last_words) =
             (detail, reported.or_else(|| self.output.last_error_line()));
         context["output"] = self.output.tail().into();
-        let reason = last_words.map_or(what.clone(), |words| format!("{what}: {words}"));
+        let reason = last_words.map_or(what.clone(), |words| {
+            let is_stray_write = words.contains("Read-only file system");
+            let hint = if is_stray_write { " (a job writes to $SEKISHO_STAGING, $TMPDIR and $HOME)" } else { "" };
+            format!("{what}: {words}{hint}")
+        });
         Some(Stop::Refused(
             code::COMMAND_FAILED.because(reason).with_context(context),
             Prospect::Passing,
