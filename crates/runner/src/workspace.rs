@@ -76,6 +76,25 @@ pub(crate) async fn check_out(
     Ok(commit)
 }
 
+/// Makes a repository of a folder of the Runner's own. The same files always give the same commit.
+pub(crate) async fn commit_all(folder: &Path) -> Result<(), WorkspaceError> {
+    let steps: [&[&str]; 3] = [
+        &["init", "--quiet", "--template=", "--initial-branch=main"],
+        &["-c", "core.excludesFile=/dev/null", "add", "--all"],
+        &["commit", "--quiet", "--allow-empty", "--message=Start"],
+    ];
+    for arguments in steps {
+        let mut git = in_clone(folder);
+        for role in ["AUTHOR", "COMMITTER"] {
+            git.env(format!("GIT_{role}_NAME"), "Sekisho test")
+                .env(format!("GIT_{role}_EMAIL"), "test@sekisho.invalid")
+                .env(format!("GIT_{role}_DATE"), "2000-01-01T00:00:00Z");
+        }
+        run("make a repository of `repo`", git.args(arguments)).await?;
+    }
+    Ok(())
+}
+
 /// The command that writes the clone's change against `commit` to `changes.patch` in `staging`. It must
 /// run inside the job's sandbox, and every path is as the job sees it.
 pub(crate) fn changes_command(clone: &Path, commit: &str, staging: &Path) -> Vec<String> {

@@ -81,6 +81,10 @@ impl<'a> Attempt<'a> {
     async fn check_out(&mut self, source: &WorkspaceSource, inputs: &Place) -> Result<(), Stop> {
         let (clone, repo) =
             (self.cell.folder(Folder::Workspace), self.services.path(self.job, &source.repo));
+        let repo = match &self.services.rehearsal {
+            Some(rehearsal) => rehearsal.repositories.source(repo, &self.services.hidden).await?,
+            None => repo,
+        };
         let (patch, patch_path) = (
             source.patch.as_ref().filter(|it| it.size > 0),
             inputs.outside.join(".handed-on.patch"),
