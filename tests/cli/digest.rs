@@ -33,7 +33,7 @@ fn assert_is_about_the_articles(project: &Project) {
         assert!(words.iter().any(|word| story.to_lowercase().contains(word)), "{story}");
     }
     let sends = project.list("sends");
-    assert_eq!(sends.len(), 4);
+    assert!(sends.len() >= 4, "one for each article and the headline, and any repairs");
     for send in sends {
         let tokens = |key: &str| send[key].as_u64().unwrap();
         assert!(tokens("input_tokens") > 100 && tokens("output_tokens") > 5, "{send}");

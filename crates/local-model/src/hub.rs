@@ -238,11 +238,13 @@ mod tests {
 
     const CONTENT: &str = "0123456789";
 
+    /// Its `Range`, and whether it carried a token.
+    type Download = (Option<String>, bool);
+
     /// Like the real one, it describes a file in a redirect to another origin.
     struct Hub {
         url: String,
-        /// The `Range` and `Authorization` of each download.
-        downloads: Arc<Mutex<Vec<(Option<String>, bool)>>>,
+        downloads: Arc<Mutex<Vec<Download>>>,
         _runtime: Runtime,
     }
 
