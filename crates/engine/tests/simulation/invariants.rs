@@ -68,7 +68,9 @@ impl Invariants {
             "a cause comes first",
         );
         let Some(name) = message.subject() else { return };
-        let job = self.plan.jobs.iter().find(|job| *job.name == *name.job).unwrap();
+        let own_name = name.steps().last().unwrap().0;
+        let (_, job) =
+            *self.plan.jobs_at_any_depth().iter().find(|(_, job)| job.name == own_name).unwrap();
         // Three rounds within each of two, or two reviewers who each send it back twice.
         let (retries, most_rounds) = (job.retries, 6);
         match &message.body {
@@ -96,6 +98,7 @@ impl Invariants {
                 *count = if *because == Requeue::Retry { *count + 1 } else { 0 };
                 self.hold(self.retries[name] <= retries, "retries are bounded");
             }
+            Body::Event(Event::Called { .. }) => _ = self.retries.remove(name),
             Body::Event(Event::Send(send)) => {
                 self.tokens += if send.cost.is_some() { 10 } else { 100 }
             }
@@ -124,7 +127,18 @@ impl Invariants {
             self.tasks.get(&launch.name) == Some(&launch.task),
             "a task is on disk before it is launched",
         );
-        self.hold(running.len() < SLOTS, "the slots are not exceeded");
+        let (calls, in_slots): (Vec<&&Launch>, Vec<_>) =
+            running.iter().partition(|other| other.job.on_demand.is_some());
+        if job.on_demand.is_some() {
+            let caller = launch.message.cause;
+            self.hold(
+                calls.iter().all(|other| other.message.cause != caller),
+                "a delegate's `parallel` holds",
+            );
+            self.hold(run.jobs[&launch.name.job].items.len() <= 3, "`max_calls` holds");
+        } else {
+            self.hold(in_slots.len() < SLOTS, "the slots are not exceeded");
+        }
         let siblings = running.iter().filter(|other| other.name.job == launch.name.job).count();
         self.hold(
             job.each.as_ref().and_then(|each| each.parallel).is_none_or(|most| siblings < most),
@@ -135,10 +149,11 @@ impl Invariants {
         }
         if job.irreversible {
             let work = work_of(&launch.name, &launch.task);
+            let approval = launch.name.job.replace(&job.name, "approve");
             let is_first = self.started.insert(work.clone());
             self.hold(is_first && !self.done.contains(&work), "an irreversible job starts once");
             self.hold(
-                run.jobs.get("approve").is_none_or(|job| job.whole.has_succeeded()),
+                run.jobs.get(&*approval).is_none_or(|job| job.whole.has_succeeded()),
                 "approval comes first",
             );
             self.done.extend(takes_effect.then_some(work));
@@ -174,7 +189,7 @@ impl Invariants {
         }
         self.hold(run.spend.tokens == self.tokens, "every hold and charge is kept");
         if run.status == RunStatus::Succeeded {
-            let expected = if run.jobs.contains_key("pay") { 2 } else { 1 };
+            let expected = if run.jobs.contains_key("publish") { 1 } else { 2 };
             self.hold(self.done.len() == expected, "a run that succeeds has had its effects");
             self.hold(
                 !run.jobs.contains_key("pay") || paid.to_json() == json!(2),

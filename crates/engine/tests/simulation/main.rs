@@ -15,7 +15,10 @@ const SCHEDULES: usize = 10_000;
 
 fn plans() -> Vec<Arc<Plan>> {
     let load = |text: &str| {
-        let files = BTreeMap::from([("workflow.yaml".to_owned(), text.to_owned())]);
+        let files = BTreeMap::from(
+            [("workflow.yaml", text), ("inner.yaml", workflows::INNER)]
+                .map(|(name, text)| (name.to_owned(), text.to_owned())),
+        );
         let mut loaded = sekisho_workflow::load("workflow.yaml", &files, &Options::default());
         Arc::new(loaded.plan.take().unwrap_or_else(|| panic!("{}", loaded.render("", false))))
     };

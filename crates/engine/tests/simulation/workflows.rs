@@ -1,6 +1,6 @@
 //! The workflows that are simulated. No command runs: `world` makes up each reply.
 
-pub(crate) const ALL: [&str; 3] = [NESTED_LOOPS, TWO_REVIEWERS, PAYMENTS];
+pub(crate) const ALL: [&str; 4] = [NESTED_LOOPS, TWO_REVIEWERS, PAYMENTS, SUB_WORKFLOWS];
 
 const NESTED_LOOPS: &str = r#"
 name: nested
@@ -51,4 +51,23 @@ jobs:
     once: item
     irreversible: true
     remember: { paid: state.paid + 1 }
+"#;
+
+const SUB_WORKFLOWS: &str = r#"
+name: nesting
+jobs:
+  lead: { run: x, delegates: { helper: { max_calls: 3, parallel: 1 } }, retries: 1 }
+  helper: { run: x, on_demand: true, retries: 1 }
+  invoice: { workflow: inner.yaml, needs: [lead], each: "['a', 'b']", parallel: 1, with: { name: item } }
+  total: { run: x, with: { all: jobs.invoice.results } }
+"#;
+
+pub(crate) const INNER: &str = r#"
+inputs: { name: string }
+jobs:
+  read: { run: x, retries: 1 }
+  note: { run: x }
+  approve: { ask: Pay?, with: { read: jobs.read.result }, send_back: { to: read } }
+  settle: { run: x, needs: [approve], each: "[inputs.name]", irreversible: true }
+outputs: { read: jobs.read.result }
 "#;

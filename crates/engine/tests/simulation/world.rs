@@ -211,10 +211,12 @@ impl World {
             _ => {
                 let effect = self.effects.swap_remove(self.rng.usize(..self.effects.len()));
                 let Some(input) = self.complete(effect, engine) else { return };
-                self.echoes.extend(
-                    Some(input.clone())
-                        .filter(|it| !matches!(it, Input::Published(_) | Input::Claimed { .. })),
-                );
+                self.echoes.extend(Some(input.clone()).filter(|it| {
+                    !matches!(
+                        it,
+                        Input::Published(_) | Input::Claimed { .. } | Input::Called { .. }
+                    )
+                }));
                 input
             }
         };
@@ -243,6 +245,15 @@ impl World {
                 Input::Claimed {
                     task,
                     record: record.and_then(|key| self.records.get(&key).cloned()),
+                }
+            }
+            Effect::Launch(launch) if !launch.job.delegates.is_empty() && self.rng.u8(..10) > 0 => {
+                let ticket = Ticket { caller: launch.message.id, number: self.rng.u64(..) };
+                self.effects.push(Effect::Launch(launch));
+                Input::Called {
+                    ticket,
+                    job: "helper".to_owned(),
+                    request: Ok(json!(self.rng.u8(..4))),
                 }
             }
             Effect::Launch(launch) => {
