@@ -17,6 +17,7 @@ use sekisho_sandbox::Level;
 use sekisho_testing::Recorder;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::check::counted;
 use crate::{
     error::{Failure, Result, exit_code},
     ui::{self, closing::closing, progress::Progress, question},
@@ -77,21 +78,7 @@ impl Sitting {
     ) -> Result {
         let cancel = cancel_on_signal()?;
         let recorder = self.record.as_deref().map(Recorder::new).transpose()?.map(Arc::new);
-        let tap = |runner: &mut Runner| runner.options.wiretap = recorder.clone().map(|it| it as _);
-        let save = |run: &Run| -> Result<()> {
-            if let Some((recorder, path)) = recorder.as_ref().zip(self.record.as_ref()) {
-                ui::say(match recorder.save(run)? {
-                    0 => format!("no model replied, so nothing was added to {}", path.display()),
-                    replies => format!("recorded {replies} replies in {}", path.display()),
-                });
-            }
-            Ok(())
-        };
-        let mut run = self.with_runner(store, &cancel, |runner| {
-            tap(runner);
-            work(runner)
-        })?;
-        save(&run)?;
+        let mut run = self.sit(store, &cancel, recorder.as_ref(), work)?;
         let may_ask =
             !self.no_input && !self.json && io::stdin().is_terminal() && io::stderr().is_terminal();
         while may_ask && run.status == RunStatus::Waiting {
@@ -99,15 +86,13 @@ impl Sitting {
             cancel.store(true, Ordering::Relaxed);
             let Some(decision) = first_answer(store, &run)? else { break };
             cancel.store(false, Ordering::Relaxed);
-            match self.with_runner(store, &cancel, |runner| {
-                tap(runner);
-                runner.decide(&run, decision)
-            }) {
+            match self
+                .sit(store, &cancel, recorder.as_ref(), |runner| runner.decide(&run, decision))
+            {
                 Err(Error::Unfit { why, .. }) => ui::say(why),
                 next => run = next?,
             }
             run = store.load(run.id)?;
-            save(&run)?;
         }
 
         let is_routine =
@@ -125,6 +110,26 @@ impl Sitting {
             Ok(()) | Err(Failure::ClosedPipe) => Ok(exit_code(run.status)),
             Err(failure) => Err(failure),
         }
+    }
+
+    fn sit(
+        &self,
+        store: &mut Store,
+        cancel: &Arc<AtomicBool>,
+        recorder: Option<&Arc<Recorder>>,
+        work: impl FnOnce(&mut Runner) -> std::result::Result<Run, Error>,
+    ) -> std::result::Result<Run, Error> {
+        let run = self.with_runner(store, cancel, |runner| {
+            runner.options.wiretap = recorder.map(|recorder| recorder.clone() as _);
+            work(runner)
+        })?;
+        if let Some((recorder, path)) = recorder.zip(self.record.as_ref()) {
+            ui::say(match recorder.save(&run)? {
+                0 => format!("no model replied, so nothing was added to {}", path.display()),
+                sends => format!("recorded {} in {}", counted(sends, "request"), path.display()),
+            });
+        }
+        Ok(run)
     }
 
     pub(super) fn with_runner<T>(

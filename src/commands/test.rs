@@ -6,7 +6,7 @@ use std::{
 };
 
 use sekisho_runner::Options;
-use sekisho_testing::{CaseReport, Found, Suite, Trial, discover, junit};
+use sekisho_testing::{CaseReport, Found, Suite, Trial, discover, junit, never_reached};
 use serde_json::json;
 
 use super::{
@@ -32,7 +32,8 @@ pub(super) struct Args {
     #[arg(long, conflicts_with = "case")]
     dry_run: bool,
     /// Set an input for the dry run
-    #[arg(long = "input", short, value_name = "NAME=VALUE", value_parser = name_and_value, requires = "dry_run")]
+    #[arg(long = "input", short, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    #[arg(requires = "dry_run")]
     inputs: Vec<(String, String)>,
     /// Also write the report to this file, as JUnit XML
     #[arg(long, value_name = "FILE")]
@@ -69,12 +70,21 @@ impl Args {
                 Failure::Failed(format!("cannot write {}: {error}", path.display()))
             })?;
         }
+        for (workflow, jobs) in never_reached(&reports) {
+            self.print(format_args!("no case of {workflow} reached {}", jobs.join(", ")))?;
+        }
         let failed = reports.iter().filter(|report| !report.passed).count();
         let passed = reports.len() - failed;
         let untested: Vec<_> = untested.iter().map(|path| path.display().to_string()).collect();
         untested.iter().try_for_each(|path| self.print(format_args!("{path} has no tests")))?;
         if self.json {
-            let report = json!({ "ok": failed == 0, "passed": passed, "failed": failed, "untested": untested, "cases": reports });
+            let report = json!({
+                "ok": failed == 0,
+                "passed": passed,
+                "failed": failed,
+                "untested": untested,
+                "cases": reports,
+            });
             unless_closed(ui::print_json([report]))?;
         }
         let levels: BTreeSet<_> = reports.iter().filter_map(|it| it.sandbox.as_deref()).collect();

@@ -3,6 +3,7 @@
 mod codex_review;
 mod compaction;
 mod logins;
+mod replay;
 mod user_defined;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -111,7 +112,7 @@ jobs:
 }
 
 /// Each CLI can keep a core or two busy, and together they would run into their timeouts.
-fn one_at_a_time() -> MutexGuard<'static, ()> {
+pub fn one_at_a_time() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }

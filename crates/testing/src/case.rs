@@ -14,7 +14,8 @@ pub struct Case {
     pub name: String,
     pub(crate) places: Places,
     pub(crate) inputs: IndexMap<String, Json>,
-    /// As on the command line.
+    pub(crate) is_dry_run: bool,
+    /// A dry run's, as on the command line.
     pub(crate) typed_inputs: Vec<(String, String)>,
     pub(crate) state: IndexMap<String, Json>,
     pub(crate) date: Option<String>,

@@ -26,7 +26,7 @@ pub use case::Case;
 pub use discover::{Found, discover};
 pub use junit::junit;
 pub use replay::Recorder;
-pub use report::{CaseReport, How, JobReport};
+pub use report::{CaseReport, How, JobReport, never_reached};
 pub use suite::Suite;
 pub use trial::Trial;
 

@@ -95,10 +95,13 @@ impl Reply {
             let used = launch.job.with.keys().map(|name| json!({ "name": name, "status": "used" }));
             self.leave("report", &json!({ "inputs": used.collect::<Vec<_>>() }));
         }
-        // The Runner makes the patch from the clone, so the change has to be there.
+        // The Runner makes the patch from the clone, so that has to be its whole change.
         let patch = self.files.get(WorkspaceSource::PATCH).filter(|patch| !patch.is_empty());
         if launch.workspace.is_some() && patch.is_some() {
-            let apply = format!("git apply \"$SEKISHO_STAGING/{}\"\n", WorkspaceSource::PATCH);
+            let apply = format!(
+                "git reset -q --hard; git clean -fdq; git apply \"$SEKISHO_STAGING/{}\"\n",
+                WorkspaceSource::PATCH
+            );
             self.script.insert_str(0, &apply);
         }
         StandIn { files: self.files.into_iter().collect(), script: self.script }

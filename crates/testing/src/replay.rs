@@ -135,12 +135,18 @@ fn is_agent_cli(launch: &Launch) -> bool {
     matches!(&launch.job.kind, Kind::Agent(agent) if agent.program.program().is_some())
 }
 
-/// Calls `edit` on every string, but not on keys.
+/// Calls `edit` on every string, keys included.
 fn edit_strings(json: &mut Json, edit: &impl Fn(&mut String)) {
     match json {
         Json::String(text) => edit(text),
         Json::Array(items) => items.iter_mut().for_each(|item| edit_strings(item, edit)),
-        Json::Object(fields) => fields.values_mut().for_each(|field| edit_strings(field, edit)),
+        Json::Object(fields) => {
+            for (mut key, mut field) in std::mem::take(fields) {
+                edit(&mut key);
+                edit_strings(&mut field, edit);
+                fields.insert(key, field);
+            }
+        }
         _ => {}
     }
 }

@@ -11,7 +11,7 @@ use sekisho_protocol::{Decision, RunStatus};
 use sekisho_workflow::{Job, Kind};
 use serde::Serialize;
 
-use crate::{Case, Suite, cast::Cast, lock};
+use crate::{Case, Suite, case::performer, cast::Cast, lock, view::History};
 
 /// In the order of how much it proves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -63,6 +63,8 @@ pub struct JobReport {
     pub tasks: BTreeMap<How, usize>,
     /// Whether a mock or answer of it was generated.
     pub generated: bool,
+    /// How many replies were rejected and sent back.
+    pub repairs: u32,
     pub models: BTreeSet<String>,
 }
 
@@ -81,7 +83,7 @@ impl CaseReport {
         }
     }
 
-    pub(crate) fn account_for(&mut self, cast: &Cast, run: &Run) {
+    pub(crate) fn account_for(&mut self, cast: &Cast, run: &Run, history: &History) {
         (self.status, self.sandbox) = (Some(run.status), Some(run.sandbox.clone()));
         let (account, replayed) = (lock(&cast.account), cast.player.replayed());
         for (task, &how) in &account.played {
@@ -91,6 +93,12 @@ impl CaseReport {
             job.how = job.tasks.keys().copied().min().unwrap_or(how);
             job.generated |= account.generated.contains(task);
             job.models.extend(replayed.get(task).into_iter().flatten().cloned());
+        }
+        for (task, attempts) in &history.0 {
+            for attempt in attempts {
+                let path = performer(task, attempt.task.fallback.as_deref()).path();
+                self.jobs.entry(path).and_modify(|job| job.repairs += attempt.repairs);
+            }
         }
         let sends = run.sends.values().filter(|sent| sent.send.decision == Decision::Admitted);
         self.models = sends.map(|sent| sent.send.model_name().to_string()).collect();
@@ -109,13 +117,30 @@ impl CaseReport {
     }
 }
 
+/// By workflow, the jobs that none of its cases reached.
+pub fn never_reached(reports: &[CaseReport]) -> IndexMap<&str, Vec<&str>> {
+    let mut workflows = IndexMap::new();
+    for report in reports {
+        let is_unreached =
+            |job: &&str| report.jobs.get(*job).is_none_or(|it| it.how == How::NotReached);
+        let jobs: &mut Vec<_> = workflows
+            .entry(&*report.workflow)
+            .or_insert_with(|| report.jobs.keys().map(String::as_str).collect());
+        jobs.retain(is_unreached);
+    }
+    workflows.retain(|_, jobs| !jobs.is_empty());
+    workflows
+}
+
 impl JobReport {
     fn notes(&self) -> String {
         let counts = self.tasks.iter().filter_map(|(how, count)| match self.tasks.len() {
             1 => (*count > 1).then(|| format!("{count} items")),
             _ => Some(format!("{count} {how}")),
         });
-        let notes: Vec<_> = counts.chain(self.generated.then(|| "generated".to_owned())).collect();
+        let repairs = (self.repairs > 0).then(|| format!("{} sent back for repair", self.repairs));
+        let notes: Vec<_> =
+            counts.chain(repairs).chain(self.generated.then(|| "generated".to_owned())).collect();
         if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) }
     }
 }

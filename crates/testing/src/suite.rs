@@ -57,7 +57,7 @@ impl Suite {
     /// One case, in which everything that needs a mock has a generated one.
     pub fn dry_run(workflow: PathBuf, typed_inputs: Vec<(String, String)>) -> Self {
         let name = "dry run".to_owned();
-        let case = Case { name, typed_inputs, generate: true, ..Case::default() };
+        let case = Case { name, typed_inputs, is_dry_run: true, generate: true, ..Case::default() };
         Self { file: None, workflow, cases: vec![case] }
     }
 

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use sekisho_engine::{Decision, Run};
 use sekisho_protocol::{Json, Message, RunStatus, TaskName};
 use sekisho_runner::{Error, NewRun, Observer, Options, Rehearsal, Runner, Store, Workflow};
-use sekisho_workflow::{InputKind, Job, Kind, Plan};
+use sekisho_workflow::{Input, InputKind, Job, Kind, Plan};
 
 use crate::{
     Case, CaseReport, Suite, cast::Cast, choices, judge::judge, lock, replay::Player, report,
@@ -71,7 +71,7 @@ impl Trial {
         let plan = plan.ok_or_else(|| Error::Invalid("the workflow has mistakes".to_owned()))?;
         let jobs = jobs_by_path(plan);
         report.jobs = report::unreached(&jobs);
-        report.failures = unknown_names(case, plan, &jobs);
+        report.failures = misfits(case, plan, &jobs);
         if !report.failures.is_empty() {
             return Ok(());
         }
@@ -96,7 +96,7 @@ impl Trial {
         let run = answer(runner, &cast, run)?;
 
         report.failures = judge(&cast, &run, &history, &store);
-        report.account_for(&cast, &run);
+        report.account_for(&cast, &run, &history);
         Ok(())
     }
 }
@@ -132,7 +132,8 @@ fn jobs_by_path(plan: &Plan) -> IndexMap<String, &Job> {
     jobs
 }
 
-fn unknown_names(case: &Case, plan: &Plan, jobs: &IndexMap<String, &Job>) -> Vec<String> {
+/// Where the case does not fit its workflow.
+fn misfits(case: &Case, plan: &Plan, jobs: &IndexMap<String, &Job>) -> Vec<String> {
     let misnamed = |key: &str, name: &TaskName| {
         let why = match jobs.get(&name.path()).map(|job| &job.kind) {
             None => format!("the workflow has no such job; {}", choices(jobs.keys())),
@@ -147,7 +148,14 @@ fn unknown_names(case: &Case, plan: &Plan, jobs: &IndexMap<String, &Job>) -> Vec
     let state = case.state.keys().filter(|name| !plan.state.contains_key(*name)).map(|name| {
         format!("`state.{name}`: the workflow has no such key; {}", choices(plan.state.keys()))
     });
-    mocks.chain(answers).chain(state).collect()
+    // A dry run has no `inputs`, and the Runner tells its user of `-i`.
+    let is_missing = |name: &String, input: &Input| {
+        !case.is_dry_run && input.default.is_none() && !case.inputs.contains_key(name)
+    };
+    let missing = plan.inputs.iter().filter(|(name, input)| is_missing(name, input));
+    let missing = missing
+        .map(|(name, _)| format!("the input `{name}` has no default: set it under `inputs`"));
+    mocks.chain(answers).chain(state).chain(missing).collect()
 }
 
 /// As they would be typed, so that they are checked as those are.

@@ -15,7 +15,7 @@ pub(crate) struct History(pub(crate) IndexMap<TaskName, Vec<Attempt>>);
 pub(crate) struct Attempt {
     pub(crate) task: std::sync::Arc<Task>,
     pub(crate) refusal: Option<Refusal>,
-    repairs: u32,
+    pub(crate) repairs: u32,
 }
 
 impl History {
@@ -30,6 +30,8 @@ impl History {
                 last.refusal.get_or_insert_with(|| refusal.clone());
             }
             (Body::Event(Event::Verified(verified)), Some(last)) => last.repairs = verified.repairs,
+            // Its `once` key had a result already, so it never started.
+            (Body::Event(Event::Reused { .. }), _) => drop(attempts.pop()),
             _ => {}
         }
     }

@@ -16,7 +16,7 @@ pub(super) struct Comparer(Option<Regex>);
 
 impl Comparer {
     pub(super) fn new(recorded_on: &str, today: &str) -> Self {
-        let time = r"([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?";
+        let time = r"(?-u)([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?";
         let pattern = format!("({}|{today}){time}", regex::escape(recorded_on));
         Self(Regex::new(&pattern).ok().filter(|_| !recorded_on.is_empty()))
     }

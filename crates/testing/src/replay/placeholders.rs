@@ -33,8 +33,8 @@ impl Placeholders {
         let texts: Vec<_> = spellings.iter().map(|(_, text)| regex::escape(text)).collect();
         // A result may name the cell of the job that made it, so any cell counts.
         let state = particulars.iter().find(|(name, _)| name == "state");
-        let cells = state.map(|(_, state)| format!("|{}/cells/[\\w-]+", regex::escape(state)));
-        let cells = format!(r"(?:/cell{})/\d+\b", cells.unwrap_or_default());
+        let cells = state.map(|(_, state)| format!("|{}/cells/[0-9a-f-]+", regex::escape(state)));
+        let cells = format!(r"(?:/cell{})/[0-9]+(?-u:\b)", cells.unwrap_or_default());
         let pattern = [format!("({cells})")].into_iter().chain(texts).collect::<Vec<_>>().join("|");
         let finder = RegexBuilder::new(&pattern).size_limit(usize::MAX).build().ok();
         pairs.extend(spellings);

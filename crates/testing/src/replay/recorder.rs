@@ -41,7 +41,7 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Returns how many replies it has added. With none, the file is left as it is.
+    /// Returns how many exchanges it has added. With none, the file is left as it is.
     pub fn save(&self, run: &Run) -> Result<usize, Error> {
         let microphones = std::mem::take(&mut *lock(&self.takes));
         let mut takes: Vec<_> = microphones.iter().filter_map(|it| lock(&it.take).take()).collect();
