@@ -8,13 +8,10 @@ use std::{
 };
 
 use sekisho_protocol::{ModelName, RunStart};
-use sekisho_workflow::{Loaded, MAX_FILE_BYTES, Options, Plan, Sources};
+use sekisho_workflow::{Loaded, MAX_FILE_BYTES, Options, Plan, Sources, USUAL_NAMES};
 use walkdir::WalkDir;
 
 use crate::Error;
-
-/// Where a folder is given in place of a file, the first of these that it has.
-const USUAL_NAMES: [&str; 2] = ["workflow.yaml", "workflow.yml"];
 
 pub struct Workflow {
     /// Absolute.

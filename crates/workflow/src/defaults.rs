@@ -13,6 +13,7 @@ use crate::{
 #[derive(Clone, Copy)]
 enum For {
     All,
+    Answering,
     Processes,
     Commands,
     Agents,
@@ -33,12 +34,13 @@ enum Sharing {
     ByKey,
 }
 
-const KEYS: [(&str, For, Sharing); 47] = [
+const KEYS: [(&str, For, Sharing); 48] = [
     ("description", For::All, Sharing::Never),
     ("run", For::All, Sharing::Never),
     ("prompt", For::All, Sharing::Never),
     ("prompt_file", For::All, Sharing::Never),
     ("ask", For::All, Sharing::Never),
+    ("workflow", For::All, Sharing::Never),
     ("agent", For::Agents, Sharing::Whole),
     ("model", For::Agents, Sharing::Whole),
     ("agent_args", For::AgentClis, Sharing::Whole),
@@ -57,8 +59,8 @@ const KEYS: [(&str, For, Sharing); 47] = [
     ("on_demand", For::Processes, Sharing::Never),
     ("request", For::OnDemand, Sharing::Never),
     ("delegates", For::Processes, Sharing::Never),
-    ("result", For::All, Sharing::Never),
-    ("checks", For::All, Sharing::Never),
+    ("result", For::Answering, Sharing::Never),
+    ("checks", For::Answering, Sharing::Never),
     ("files", For::Processes, Sharing::Never),
     ("report", For::Commands, Sharing::Whole),
     ("ttl", For::All, Sharing::Whole),
@@ -98,7 +100,7 @@ const NOT_ON_DEMAND: [&str; 10] = [
 ];
 
 const MAX_JOBS: usize = 100_000;
-const KINDS: [&str; 4] = ["run", "prompt", "prompt_file", "ask"];
+const KINDS: [&str; 5] = ["run", "prompt", "prompt_file", "ask", "workflow"];
 pub(crate) const BUILT_IN_AGENT: &str = "builtin";
 
 fn rule(key: &str) -> (For, Sharing) {
@@ -114,6 +116,7 @@ pub(crate) fn can_be_default(key: &str) -> bool {
 struct Traits {
     is_command: bool,
     is_agent: bool,
+    is_workflow: bool,
     is_built_in: bool,
     has_each: bool,
     irreversible: bool,
@@ -130,10 +133,11 @@ impl Traits {
         Some(Self {
             is_command: kind == "run",
             is_agent: kind.starts_with("prompt"),
+            is_workflow: kind == "workflow",
             is_built_in: agent.is_none_or(|agent| agent == BUILT_IN_AGENT),
             has_each: get(job, "each").is_some(),
             irreversible: is_set("irreversible"),
-            on_demand: is_set("on_demand") && kind != "ask",
+            on_demand: is_set("on_demand") && !matches!(kind, "ask" | "workflow"),
         })
     }
 
@@ -151,6 +155,13 @@ impl Traits {
             For::OnDemand => (self.on_demand, "applies only to a job with `on_demand: true`"),
             For::All => return None,
             For::Each => (self.has_each, "applies only to a job with `each`"),
+            For::Answering => (
+                !self.is_workflow,
+                "does not apply to a `workflow` job, whose result is its `outputs`",
+            ),
+            _ if self.is_workflow => {
+                (false, "does not apply to a `workflow` job, only to the jobs within it")
+            }
             _ if is_ask => (false, "does not apply to an `ask` job, which starts no process"),
             For::Processes => return None,
             For::Commands => (self.is_command, "applies only to a `run` job"),
@@ -247,7 +258,7 @@ fn report_kinds(job: &Entry, problems: &mut Problems) {
             Code::MissingKey,
             job.key_span,
             format!("`{}` does not say what it does", job.key),
-            "add `run`, `prompt`, `prompt_file` or `ask`",
+            "add `run`, `prompt`, `prompt_file`, `ask` or `workflow`",
         ),
     }
 }

@@ -13,7 +13,7 @@ use crate::{
 pub struct Diagnostic {
     pub severity: Severity,
     pub code: Code,
-    /// Relative to the workflow's folder.
+    /// Relative to the outermost workflow's folder.
     pub file: String,
     pub line: usize,
     /// In characters, from 1.
@@ -45,6 +45,7 @@ pub enum Code {
     UnknownKey,
     MissingKey,
     MisplacedKey,
+    IgnoredKey,
     InvalidValue,
     InvalidName,
 
@@ -65,6 +66,7 @@ pub enum Code {
     UnreachableJob,
     NeverRuns,
     IneffectiveAfter,
+    LikelySlip,
     InvalidLoop,
     InvalidFallback,
     InvalidDelegation,
@@ -81,8 +83,10 @@ pub enum Code {
 impl Code {
     pub fn severity(self) -> Severity {
         match self {
-            Self::NeverRuns | Self::IneffectiveAfter | Self::UnprovenHandOff => Severity::Warning,
-            Self::NeedlessStrictness => Severity::Note,
+            Self::NeverRuns | Self::LikelySlip | Self::IneffectiveAfter | Self::UnprovenHandOff => {
+                Severity::Warning
+            }
+            Self::NeedlessStrictness | Self::IgnoredKey => Severity::Note,
             _ => Severity::Error,
         }
     }

@@ -6,6 +6,7 @@ use sekisho_contract::{Expr, Level, Schema};
 
 use crate::{
     JobIndex,
+    nesting::Inner,
     source::{Files, Span},
     syntax,
     yaml::At,
@@ -14,6 +15,7 @@ use crate::{
 pub(crate) struct Draft<'a> {
     pub(crate) name: &'a At<String>,
     pub(crate) written: &'a syntax::Job,
+    pub(crate) inner: Option<&'a Inner>,
     /// Every expression that parsed, starting with `if` and `each`.
     pub(crate) sites: Vec<Site<'a>>,
     /// The position in `sites` of each `with` entry.
@@ -82,6 +84,8 @@ pub(crate) enum Role<'a> {
     Remember(&'a str),
     /// `stop_if`, or the `if` of `send_back`.
     Verdict,
+    /// Under the workflow's `outputs`.
+    Output(&'a str),
 }
 
 impl Role<'_> {

@@ -4,6 +4,7 @@
 //! The stages are: `yaml` reads the text into the types of `syntax`, with `defaults` filled in;
 //! `lower` makes each job of the plan from that job alone; `check` then links the jobs and checks
 //! what passes between them. No stage stops at a mistake, and none repeats an earlier one's.
+//! `nesting` takes each file through them, after the sub-workflows that it names.
 
 mod check;
 mod defaults;
@@ -12,6 +13,7 @@ mod diagram;
 mod draft;
 mod graph;
 mod lower;
+mod nesting;
 mod plan;
 mod render;
 mod source;
@@ -21,21 +23,22 @@ mod units;
 mod upgrade;
 mod yaml;
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
 use sekisho_protocol::ModelName;
 
-use crate::{
-    diagnostic::Problems,
-    source::{Files, Span},
-};
 pub use crate::{
     diagnostic::{Code, Diagnostic, Severity},
     diagram::{Edge, EdgeKind},
+    nesting::USUAL_NAMES,
     plan::*,
     source::{MAX_FILE_BYTES, Sources},
     syntax::json_schema,
     upgrade::{Breakage, breakages},
+};
+use crate::{
+    nesting::Loader,
+    source::{Files, Span},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -66,31 +69,12 @@ fn load_edited(
     options: &Options,
     edit: impl FnOnce(&mut Plan, &[draft::Draft]),
 ) -> Loaded {
-    let (mut files, mut problems) = (Files::new(sources), Problems::default());
-    let plan = read(entry, &mut files, &mut problems).map(|workflow| {
-        let stem = Path::new(entry).file_stem().unwrap_or_default().to_string_lossy();
-        let blank = syntax::Job::default();
-        let (mut plan, drafts) =
-            lower::lower(&workflow, &blank, &stem, options, &mut files, &mut problems);
-        edit(&mut plan, &drafts);
-        check::check(&workflow, &mut plan, &drafts, &files, &mut problems);
-        plan
-    });
+    let mut loader = Loader::new(Files::new(sources), options);
+    let file = loader.files.open(entry);
+    let file = file.map_err(|why| why.report(entry, Span::default(), &mut loader.problems));
+    let plan = file.ok().and_then(|file| loader.outermost(file, edit));
+    let Loader { files, problems, .. } = loader;
     let diagnostics = problems.locate(&files, entry);
     let is_sound = diagnostics.iter().all(|diagnostic| diagnostic.severity != Severity::Error);
     Loaded { plan: plan.filter(|_| is_sound), diagnostics, definitions: files.into_texts() }
-}
-
-fn read(entry: &str, files: &mut Files, problems: &mut Problems) -> Option<syntax::Workflow> {
-    let file =
-        files.open(entry).map_err(|why| why.report(entry, Span::default(), problems)).ok()?;
-    if let Some(escaped) = yaml::escape_json(files.text(file)) {
-        files.replace(file, escaped);
-    }
-    let mut root = yaml::parse(files.text(file), problems)?;
-    if let Some(entries) = root.entries_mut() {
-        yaml::keep_known_keys(entries, &syntax::WORKFLOW_KEYS, problems);
-        defaults::apply(entries, files, problems).then_some(())?;
-    }
-    yaml::decode(&root, problems)
 }

@@ -16,7 +16,7 @@ const MAX_EXPANDED_BYTES: usize = 64 << 20;
 /// Bounds the search for a key, so that many mistakes in a long file stay quick to place.
 const MAX_SEARCHED_BYTES: usize = 1 << 14;
 
-/// The files of a workflow's folder. Paths are relative to that folder.
+/// The files of a workflow's folder. Paths are relative to that folder, and may start with `..`.
 pub trait Sources {
     fn read(&self, relative: &str) -> io::Result<Vec<u8>>;
 
@@ -34,6 +34,23 @@ impl Sources for BTreeMap<String, String> {
         let prefix = format!("{}/", folder.trim_end_matches('/'));
         Ok(self.keys().filter(|path| path.starts_with(&prefix)).cloned().collect())
     }
+}
+
+/// The path that `relative` is from `folder`, without `.` and with `..` only at its start, so that
+/// a file has one name however it is reached.
+pub(crate) fn join(folder: &str, relative: &str) -> String {
+    if relative.starts_with('/') {
+        return relative.to_owned();
+    }
+    let mut parts = Vec::new();
+    for part in folder.split('/').chain(relative.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." if parts.pop_if(|last| *last != "..").is_some() => {}
+            _ => parts.push(part),
+        }
+    }
+    parts.join("/")
 }
 
 /// A position in [`Files`]. The workflow file is the first.

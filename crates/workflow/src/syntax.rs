@@ -28,7 +28,7 @@ pub fn json_schema() -> Json {
     schema
 }
 
-pub(crate) const WORKFLOW_KEYS: [&str; 11] = [
+pub(crate) const WORKFLOW_KEYS: [&str; 12] = [
     "$schema",
     "name",
     "description",
@@ -40,6 +40,7 @@ pub(crate) const WORKFLOW_KEYS: [&str; 11] = [
     "notify",
     "defaults",
     "jobs",
+    "outputs",
 ];
 
 /// A Sekisho workflow. Paths in it are relative to its folder.
@@ -69,6 +70,8 @@ pub(crate) struct Workflow {
     pub(crate) defaults: Field<Job>,
     /// Their order follows from what they read, and from `needs` and `after`.
     pub(crate) jobs: Field<Named<Job>>,
+    /// The result of a `workflow` job that runs this file: an expression for each field.
+    pub(crate) outputs: Field<Named<String>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -91,7 +94,7 @@ pub(crate) struct State {
     _description: Field<String>,
 }
 
-/// One of `run`, `prompt`, `prompt_file` and `ask` picks the job's kind.
+/// One of `run`, `prompt`, `prompt_file`, `ask` and `workflow` picks the job's kind.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Job {
@@ -105,6 +108,8 @@ pub(crate) struct Job {
     pub(crate) prompt_file: Field<String>,
     /// A question for a person, who approves or rejects, or answers if there is a `result`.
     pub(crate) ask: Field<String>,
+    /// Another workflow file, or its folder. `with` binds its inputs, and its `outputs` are the result.
+    pub(crate) workflow: Field<String>,
 
     /// `builtin` (the default), `codex`, `claude`, `gemini`, `opencode`, or one under `agents`.
     pub(crate) agent: Field<String>,

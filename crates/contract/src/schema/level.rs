@@ -30,7 +30,7 @@ pub enum Level {
     Checked,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Grade {
     pub level: Level,
     /// What keeps it from the next level.
@@ -38,7 +38,7 @@ pub struct Grade {
 }
 
 /// Displays as "`result.lines[]` is an open object".
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Shortfall {
     /// Starts at `result`.
     pub path: String,

@@ -1,6 +1,6 @@
 //! A fallback must be able to stand in for the job that names it.
 
-use sekisho_contract::Compatibility;
+use sekisho_contract::{Compatibility, Field, Schema, Shape};
 
 use super::{
     Written,
@@ -18,7 +18,13 @@ pub(super) fn check(jobs: &[Job], written: &Written, problems: &mut Problems) {
     for (index, (guarded, draft)) in jobs.iter().zip(written.drafts).enumerate() {
         for link in draft.linked(LinkKind::Fallback) {
             let is_known = !draft.reply_is_unknown && !written.drafts[link.job].reply_is_unknown;
-            let misfit = || misfit(guarded, &jobs[link.job], &mut globs).filter(|_| is_known);
+            let misfit = || {
+                let misfit = match written.interface(index) {
+                    Some(inner) => outputs_misfit(guarded, &inner.shape, &jobs[link.job]),
+                    None => misfit(guarded, &jobs[link.job], &mut globs),
+                };
+                misfit.filter(|_| is_known)
+            };
             if let Some((message, fix)) = unfit_role(jobs, index, link.job, written).or_else(misfit)
             {
                 problems.add(Code::InvalidFallback, link.span, message, fix);
@@ -57,6 +63,16 @@ fn unfit_role(
             format!("no fallback stands in for a person, and `{name}` asks one"),
             "use `fail` or `continue`",
         )
+    } else if let Some(ask) = written.drafts[guarded].inner.and_then(|inner| inner.ask.as_ref()) {
+        (
+            format!("no fallback stands in for a person, and `{name}/{ask}` asks one"),
+            "use `fail` or `continue`",
+        )
+    } else if matches!(jobs[fallback].kind, Kind::Workflow(_)) {
+        (
+            format!("`{}` is a `workflow` job, so it cannot be a fallback", written.name(fallback)),
+            "name another job",
+        )
     } else if jobs[fallback].on_demand.is_some() {
         (
             format!("`{}` is `on_demand`, so it cannot be a fallback", written.name(fallback)),
@@ -70,6 +86,43 @@ fn unfit_role(
         return None;
     };
     Some((message, fix.to_owned()))
+}
+
+/// Outputs have a shape but no schema, so that is what a fallback's result is held to.
+fn outputs_misfit(guarded: &Job, outputs: &Shape, fallback: &Job) -> Option<(String, String)> {
+    let Shape::Object(outputs) = outputs else { return None };
+    let given = fallback.reply.schema.as_ref().map(Schema::shape).unwrap_or_default();
+    let (output, wanted) =
+        outputs.fields.iter().find(|(name, field)| !has_field(&given, name, field))?;
+    let message = format!(
+        "the result of `{}` cannot stand in for that of `{}`: its `{output}` must always be {} like that output",
+        fallback.name,
+        guarded.name,
+        wanted.shape.kind()
+    );
+    Some((
+        message,
+        "give it a `result` with a field for each output; no result holds a file".to_owned(),
+    ))
+}
+
+fn has_field(given: &Shape, name: &str, wanted: &Field) -> bool {
+    let Shape::Object(given) = given else { return false };
+    given.fields.get(name).map_or(!wanted.required && given.rest.is_none(), |given| {
+        (given.required || !wanted.required) && fits(&given.shape, &wanted.shape)
+    })
+}
+
+fn fits(given: &Shape, wanted: &Shape) -> bool {
+    match (given, wanted) {
+        (_, Shape::Any) | (Shape::Choice(_), Shape::String) => true,
+        (Shape::Choice(given), Shape::Choice(wanted)) => given.iter().all(|it| wanted.contains(it)),
+        (Shape::List(given), Shape::List(wanted)) => fits(given, wanted),
+        (Shape::Object(_), Shape::Object(wanted)) => {
+            wanted.fields.iter().all(|(name, field)| has_field(given, name, field))
+        }
+        _ => given == wanted,
+    }
 }
 
 fn misfit<'a>(

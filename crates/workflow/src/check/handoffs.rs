@@ -63,7 +63,7 @@ pub(super) fn check(
             let verdict = match producer(site, &readings[job]) {
                 Producer::NoJob => continue,
                 Producer::Job { job, .. } if written.drafts[job].reply_is_unknown => continue,
-                Producer::Job { job, steps, as_list } => {
+                Producer::Job { job, steps, as_list } if written.interface(job).is_none() => {
                     let given = jobs[job]
                         .reply
                         .schema
@@ -81,7 +81,8 @@ pub(super) fn check(
                         .or_insert_with(|| compare(wanted, &jobs[job], steps, as_list));
                     (verdict.clone(), format!("`{}`", jobs[job].name))
                 }
-                Producer::Computed => (
+                // A sub-workflow's outputs are expressions too.
+                Producer::Job { .. } | Producer::Computed => (
                     Compatibility::Undecided { reason: "it is computed by an expression".into() },
                     String::new(),
                 ),

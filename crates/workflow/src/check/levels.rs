@@ -1,55 +1,71 @@
 //! Code may read a model's result only where its schema is strict.
 
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
 use sekisho_contract::{Grade, Level, Segment, Shape};
 
 use super::{
-    Written,
-    origins::{Reading, is_handed_over},
+    Interface,
+    origins::{Origin, Part, Reading, Source, Step, Tracer, is_handed_over},
     types::Scope,
 };
 use crate::{
-    Job, JobIndex, Kind,
+    JobIndex, Kind,
     diagnostic::{Code, Problems},
-    draft::Role,
+    draft::{Entry, Role},
+    source::Span,
 };
 
+/// What depends on the levels of the workflow's inputs is left in `interface`.
 pub(super) fn check(
-    jobs: &[Job],
+    tracer: &Tracer,
     readings: &[Vec<Reading>],
     scopes: &[Scope],
-    written: &Written,
+    interface: &mut Interface,
     problems: &mut Problems,
 ) {
-    let mut levels = Levels { jobs, written, problems, readers: vec![Readers::None; jobs.len()] };
+    let readers = vec![Readers::None; tracer.jobs.len()];
+    let mut levels = Levels { tracer, interface, problems, readers, reported: HashSet::new() };
     for (job, readings) in readings.iter().enumerate() {
-        let mut reported = Vec::new();
-        for reading in readings {
-            // One report for each expression and maker: the fix is the same for all its fields.
-            reported.retain(|(site, _)| std::ptr::eq(*site, reading.site));
-            for (source, steps) in reading.results() {
-                let picks = match reading.is_exact {
-                    true => steps.iter().any(Option::is_some),
-                    false => picks_from_computed(reading) && jobs[source].reply.schema.is_some(),
-                };
-                let is_own = reading.root() == "result";
-                for maker in
-                    written.makers[source].iter().copied().filter(|&maker| !is_own || maker == job)
-                {
-                    if !reported.iter().any(|(_, known)| *known == maker)
-                        && !levels.is_met(job, reading, maker, picks, &scopes[job])
-                    {
-                        reported.push((reading.site, maker));
-                    }
-                }
-            }
-        }
+        readings.iter().for_each(|reading| levels.reading(job, reading, &scopes[job]));
+        let demands = tracer.written.interface(job).into_iter().flat_map(|inner| &inner.demands);
+        demands.for_each(|demand| levels.binding(job, demand));
     }
     levels.note_needless_strictness();
 }
 
-fn picks_from_computed(reading: &Reading) -> bool {
-    let inside = if reading.root() == "with" { 2 } else { 1 };
-    reading.read.segments.iter().skip(inside).any(|segment| matches!(segment, Segment::Field(_)))
+/// Something with a level, inside a value.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Held {
+    Input(String, Vec<Step>),
+    Result { maker: String, grade: Grade, is_agent: bool },
+}
+
+/// Whether a field is picked from a value.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Picks {
+    No,
+    Yes,
+    /// From something that was computed from it.
+    Perhaps,
+}
+
+/// What a reader needs of a value, apart from what it picks.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Bar {
+    stated: Option<Level>,
+    /// The path of the `run` job that is given it.
+    command: Option<String>,
+}
+
+/// What a job needs of a value inside one of the workflow's inputs.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Demand {
+    input: String,
+    steps: Vec<Step>,
+    picks: Picks,
+    bar: Bar,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,88 +76,215 @@ enum Readers {
 }
 
 struct Levels<'a> {
-    jobs: &'a [Job],
-    written: &'a Written<'a>,
+    tracer: &'a Tracer<'a>,
+    interface: &'a mut Interface,
     problems: &'a mut Problems,
     readers: Vec<Readers>,
+    /// One report for each expression and maker: the fix is the same for all its fields.
+    reported: HashSet<(Place, String)>,
+}
+
+/// A job, and where one of its expressions is.
+type Place = (JobIndex, Span, usize);
+
+/// An origin, and what is picked from it unless its steps tell.
+type Trail = (Origin, Option<Picks>);
+
+fn has_field(steps: &[Step]) -> bool {
+    steps.iter().any(Option::is_some)
+}
+
+fn picks_from_computed(reading: &Reading) -> Picks {
+    let inside = if reading.root() == "with" { 2 } else { 1 };
+    let mut segments = reading.read.segments.iter().skip(inside);
+    if segments.any(|segment| matches!(segment, Segment::Field(_))) {
+        Picks::Perhaps
+    } else {
+        Picks::No
+    }
 }
 
 impl Levels<'_> {
-    fn is_met(
-        &mut self,
-        reader: JobIndex,
-        reading: &Reading,
-        maker: JobIndex,
-        picks: bool,
-        scope: &Scope,
-    ) -> bool {
-        let (job, made_by) = (&self.jobs[reader], &self.jobs[maker]);
+    fn reading(&mut self, reader: JobIndex, reading: &Reading, scope: &Scope) {
+        let (job, site, files) =
+            (&self.tracer.jobs[reader], reading.site, self.tracer.written.files);
+        let stated = reading.entry.and_then(|entry| entry.level);
+        let is_own = reading.root() == "result";
         let is_plain =
             reading.entry.is_none_or(|entry| entry.level.is_none() && entry.schema.is_none());
-        let by_model =
-            matches!(job.kind, Kind::Agent(_)) && !picks && is_plain && !job.irreversible;
-        let readers = &mut self.readers[maker];
-        *readers = (*readers).max(if by_model { Readers::OnlyModels } else { Readers::Others });
-
-        let is_model = matches!(made_by.kind, Kind::Agent(_));
+        let by_model = matches!(job.kind, Kind::Agent(_)) && is_plain && !job.irreversible;
+        let picks = (!reading.is_exact).then(|| picks_from_computed(reading));
+        let trails = reading.origins.iter().map(|origin| (origin.clone(), picks)).collect();
+        let held = self.held(trails, Some(reader).filter(|_| is_own), by_model);
+        if let Role::Output(name) = site.role {
+            self.interface.output(name).held.extend(held.iter().map(|(held, _)| held.clone()));
+        }
         // A job's checks are part of its contract, and fail by themselves where a field is missing.
-        let is_contract = reading.root() == "result" && matches!(reading.site.role, Role::Check);
-        let (wanted, why) = match reading.entry.and_then(|entry| entry.level) {
-            _ if self.written.drafts[maker].reply_is_unknown || is_contract => return true,
-            Some(_) if reading.site.entry().is_none() => return true,
-            Some(level) => (level, "this input asks for".to_owned()),
-            None if !is_model => return true,
-            None if picks => {
-                (Level::Strict, "picking a field from a model's result needs".to_owned())
-            }
-            None if matches!(job.kind, Kind::Run(_)) && is_handed_over(reading, job) => (
-                Level::Strict,
-                format!("the `run` job `{}` reads a model's result, which needs", job.name),
-            ),
-            None => return true,
-        };
+        let is_contract = is_own && matches!(site.role, Role::Check);
+        if is_contract || stated.is_some() && site.entry().is_none() {
+            return;
+        }
 
-        let span = || reading.site.span_of(&reading.read.range, self.written.files);
-        let Grade { level, shortfall } = made_by.grade();
-        if let Some(shortfall) = shortfall.filter(|_| level < wanted) {
-            let message = format!(
-                "{why} the level `{wanted}`, but that of `{}` is `{level}`: {shortfall}",
-                made_by.name
-            );
-            let fix = match reading.entry {
-                Some(entry) if entry.level.is_none() => format!(
+        let is_command = matches!(job.kind, Kind::Run(_)) && is_handed_over(reading, job);
+        let bar = Bar { stated, command: is_command.then(|| job.name.clone()) };
+        let span = || site.span_of(&reading.read.range, files);
+        for (held, picks) in held {
+            let place = (reader, site.holder, site.offset);
+            let maker = self.hold_to(&bar, held, picks, place, reading.entry, span);
+            // An optional input is null where its field is missing.
+            let is_required = site.entry().is_none_or(|entry| entry.required);
+            if let Some(maker) = maker.filter(|_| is_required)
+                && let Some(field) = unguarded_field(reading, scope)
+            {
+                let message =
+                    format!("the field `{field}` is read here, but `{maker}` may leave it out");
+                let fix = format!(
+                    "make it required, or allow for its absence with `has(…)` or `.?{field}.orValue(…)`"
+                );
+                self.problems.add(Code::LevelTooLow, span(), message, fix);
+            }
+        }
+    }
+
+    /// Holds what is bound to an input of a `workflow` job to what a job within needs of it.
+    fn binding(&mut self, job: JobIndex, Demand { input, steps, picks, bar }: &Demand) {
+        let written = self.tracer.written;
+        let Some(site) = written.drafts[job].entry_site(input) else { return };
+        if bar.stated.is_none() && site.entry().is_some_and(|entry| entry.level.is_some()) {
+            return;
+        }
+        let Some((origins, is_exact)) = self.tracer.bound(job, input, steps) else { return };
+        let picks = match picks {
+            Picks::No | Picks::Yes if is_exact => None,
+            Picks::No => Some(Picks::No),
+            _ => Some(Picks::Perhaps),
+        };
+        let command = bar.command.as_ref().map(|path| format!("{}/{path}", written.name(job)));
+        let (bar, entry) = (Bar { command, ..*bar }, site.entry().filter(|_| bar.stated.is_none()));
+        for (held, picks) in
+            self.held(origins.into_iter().map(|it| (it, picks)).collect(), None, false)
+        {
+            let place = (job, site.holder, site.offset);
+            self.hold_to(&bar, held, picks, place, entry, || site.span(written.files));
+        }
+    }
+
+    /// Follows values through sub-workflows. `only` leaves out the other makers of a result.
+    fn held(
+        &mut self,
+        mut trails: IndexSet<Trail>,
+        only: Option<JobIndex>,
+        by_model: bool,
+    ) -> IndexSet<(Held, Picks)> {
+        let Tracer { jobs, written, .. } = self.tracer;
+        let (mut found, mut next) = (IndexSet::new(), 0);
+        while let Some((Origin { source, steps }, known)) = trails.get_index(next).cloned() {
+            next += 1;
+            let picks_by =
+                |steps, picks| known.unwrap_or(if has_field(steps) { picks } else { Picks::No });
+            let picks = picks_by(&steps, Picks::Yes);
+            let makers = match source {
+                Source::Job(job, Part::Result) => &written.makers[job][..],
+                Source::Input(name) => {
+                    found.insert((Held::Input(name, steps.clone()), picks));
+                    continue;
+                }
+                _ => continue,
+            };
+            for &maker in makers.iter().filter(|&&maker| only.is_none_or(|only| only == maker)) {
+                let (job, readers) = (&jobs[maker], &mut self.readers[maker]);
+                let is_only_model = by_model && picks == Picks::No;
+                *readers = (*readers).max(if is_only_model {
+                    Readers::OnlyModels
+                } else {
+                    Readers::Others
+                });
+                let Some(inner) = written.interface(maker) else {
+                    let is_agent = matches!(job.kind, Kind::Agent(_));
+                    let result =
+                        Held::Result { maker: job.name.clone(), grade: job.grade(), is_agent };
+                    found.extend(
+                        (!written.drafts[maker].reply_is_unknown).then_some((result, picks)),
+                    );
+                    continue;
+                };
+                let picks = picks_by(steps.get(1..).unwrap_or_default(), Picks::Perhaps);
+                for held in
+                    inner.outputs_at(&steps).into_iter().flat_map(|(_, output)| &output.held)
+                {
+                    let mut held = held.clone();
+                    match &mut held {
+                        Held::Input(input, steps) => {
+                            let (origins, _) =
+                                self.tracer.bound(maker, input, steps).unwrap_or_default();
+                            trails.extend(origins.into_iter().map(|origin| (origin, Some(picks))));
+                        }
+                        Held::Result { maker, .. } => {
+                            *maker = format!("{}/{maker}", job.name);
+                            found.insert((held, picks));
+                        }
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    /// Returns the maker of a result that is strict as it must be, and that a field is picked from.
+    fn hold_to(
+        &mut self,
+        bar: &Bar,
+        held: Held,
+        picks: Picks,
+        place: Place,
+        entry: Option<&Entry>,
+        span: impl Fn() -> Span,
+    ) -> Option<String> {
+        let (maker, Grade { level, shortfall }, is_agent) = match held {
+            Held::Result { maker, grade, is_agent } => (maker, grade, is_agent),
+            Held::Input(input, steps) => {
+                self.interface.demands.insert(Demand { input, steps, picks, bar: bar.clone() });
+                return None;
+            }
+        };
+        let picks = picks == Picks::Yes || picks == Picks::Perhaps && level > Level::None;
+        let (wanted, why) = match (bar.stated, &bar.command) {
+            (Some(level), _) => (level, "this input asks for".to_owned()),
+            _ if !is_agent => return None,
+            _ if picks => (Level::Strict, "picking a field from a model's result needs".to_owned()),
+            (_, Some(job)) => (
+                Level::Strict,
+                format!("the `run` job `{job}` reads a model's result, which needs"),
+            ),
+            (_, None) => return None,
+        };
+        let Some(shortfall) = shortfall.filter(|_| level < wanted) else {
+            return (picks && wanted >= Level::Strict).then_some(maker);
+        };
+        let message =
+            format!("{why} the level `{wanted}`, but that of `{maker}` is `{level}`: {shortfall}");
+        let fix = match entry {
+            Some(entry) if entry.level.is_none() => {
+                format!(
                     "{}; or accept it with `level: {level}` on the input `{}`",
                     shortfall.fix, entry.name
-                ),
-                _ => shortfall.fix.to_owned(),
-            };
-            self.problems.add(Code::LevelTooLow, span(), message, fix);
-            return false;
-        }
-        // An optional input is null where its field is missing.
-        let is_needed = picks
-            && wanted >= Level::Strict
-            && reading.site.entry().is_none_or(|entry| entry.required);
-        if let Some(field) = unguarded_field(reading, scope).filter(|_| is_needed) {
-            let message = format!(
-                "the field `{field}` is read here, but `{}` may leave it out",
-                made_by.name
-            );
-            let fix = format!(
-                "make it required, or allow for its absence with `has(…)` or `.?{field}.orValue(…)`"
-            );
+                )
+            }
+            _ => shortfall.fix.to_owned(),
+        };
+        if self.reported.insert((place, maker)) {
             self.problems.add(Code::LevelTooLow, span(), message, fix);
         }
-        true
+        None
     }
 
     fn note_needless_strictness(&mut self) {
-        for (index, job) in self.jobs.iter().enumerate() {
+        for (index, job) in self.tracer.jobs.iter().enumerate() {
             let is_needless = self.readers[index] == Readers::OnlyModels
                 && matches!(job.kind, Kind::Agent(_))
                 && job.grade().level == Level::Strict;
             if let Some(span) =
-                self.written.drafts[index].written.result.span().filter(|_| is_needless)
+                self.tracer.written.drafts[index].written.result.span().filter(|_| is_needless)
             {
                 let message = format!(
                     "only models read the result of `{}`, so its strict schema may be needless",

@@ -2,9 +2,9 @@
 
 use super::Written;
 use crate::{
-    Job, JobIndex,
+    InputKind, Job, JobIndex, Kind,
     diagnostic::{Code, Problems},
-    draft::LinkKind,
+    draft::{Link, LinkKind},
     graph::Graph,
     input_variable,
 };
@@ -42,9 +42,13 @@ pub(super) fn bodies(
         for &job in body.iter().flat_map(|&job| &written.makers[job]) {
             let keys = written.drafts[job].written;
             let irreversible = keys.irreversible.span().filter(|_| jobs[job].irreversible);
-            for (span, key) in
-                [(irreversible, "is `irreversible`"), (keys.once.span(), "has `once`")]
-            {
+            let within = written.drafts[job].inner.and_then(|inner| inner.unrepeatable.as_ref());
+            let holds = within.map(|path| format!("holds `{path}`, which may be done only once"));
+            for (span, key) in [
+                (irreversible, "is `irreversible`"),
+                (keys.once.span(), "has `once`"),
+                (within.and(keys.workflow.span()), holds.as_deref().unwrap_or_default()),
+            ] {
                 let Some(span) = span else { continue };
                 let message = format!(
                     "`{}` {key}, but the loop from `{target}` to `{name}` would repeat it",
@@ -56,9 +60,36 @@ pub(super) fn bodies(
         for &target in &written.makers[link.job] {
             check_target_inputs(target, written, problems);
         }
+        check_declared_inputs(&jobs[sender], link, written, problems);
         bodies.push((sender, body));
     }
     bodies
+}
+
+/// A sub-workflow that is a loop's target gets those of the loop's inputs that it declares.
+fn check_declared_inputs(sender: &Job, target: &Link, written: &Written, problems: &mut Problems) {
+    let Some(inner) = written.drafts[target.job].inner else { return };
+    let has_condition = sender.send_back.as_ref().is_some_and(|back| back.condition.is_some());
+    let is_text = !has_condition
+        || matches!(sender.kind, Kind::Run(_) | Kind::Agent(_)) && sender.reply.schema.is_none();
+    for name in LOOP_INPUTS {
+        let fits = |kind| {
+            kind == InputKind::Json || kind == InputKind::String && name == "feedback" && is_text
+        };
+        if let Some(input) = inner.plan.inputs.get(name).filter(|input| !fits(input.kind)) {
+            let message = format!(
+                "this loop gives `{}` a `{name}` that is not {}, as its input of that name is",
+                written.name(target.job),
+                input.kind.description()
+            );
+            problems.add(
+                Code::InvalidLoop,
+                target.span,
+                message,
+                "give that input the type `json`",
+            );
+        }
+    }
 }
 
 fn check_target_inputs(target: JobIndex, written: &Written, problems: &mut Problems) {

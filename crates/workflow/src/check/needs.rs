@@ -96,6 +96,7 @@ fn claims<'a>(
         let part = rest.first().map(String::as_str);
         let claim = match &site.role {
             Role::With(entry) if !entry.required => Claim::AcceptsSkipped,
+            Role::Output(_) => Claim::AcceptsSkipped,
             Role::Condition => Claim::Looks,
             _ if part == Some("status") => Claim::Looks,
             _ => Claim::Requires,

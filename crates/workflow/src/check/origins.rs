@@ -1,10 +1,11 @@
 //! Where the values that an expression reads come from, followed through `with` and `item`.
 
+use indexmap::IndexMap;
 use sekisho_contract::{Expr, Read, Segment};
 
 use super::{Written, files::has_clone};
 use crate::{
-    Job, JobIndex,
+    InputKind, Job, JobIndex, Plan,
     draft::{Entry, Role, Site},
 };
 
@@ -25,6 +26,8 @@ pub(super) enum Source {
     /// For a job with `each`, that part of every item.
     Job(JobIndex, Part),
     State(String),
+    /// Of a sub-workflow.
+    Input(String),
 }
 
 /// A value inside a source.
@@ -70,35 +73,70 @@ pub(super) fn steps(segments: &[Segment]) -> Vec<Step> {
     segments.iter().map(step).collect()
 }
 
-/// For each job, everything that its expressions read from other jobs, from itself or from `state`.
-pub(super) fn readings<'a>(
-    jobs: &'a [Job],
-    state: &'a [&'a str],
-    written: &'a Written<'a>,
-) -> Vec<Vec<Reading<'a>>> {
-    let tracer = Tracer { jobs, state, written };
-    let of_job = |job: JobIndex| {
-        let sites = written.drafts[job].sites.iter();
-        let reads =
-            sites.flat_map(|site| site.expr.reads().into_iter().map(move |read| (site, read)));
-        let readings = reads.map(|(site, read)| {
-            let path = steps(&read.segments);
-            let entry = site.entry().or_else(|| tracer.entry_site(job, site, &path)?.entry());
-            let (origins, is_exact) = tracer.trace(job, site, &path);
-            Reading { site, read, origins, is_exact, entry }
-        });
-        readings.filter(|reading| !reading.origins.is_empty()).collect()
-    };
-    (0..jobs.len()).map(of_job).collect()
-}
-
-struct Tracer<'a> {
-    jobs: &'a [Job],
-    state: &'a [&'a str],
-    written: &'a Written<'a>,
+pub(super) struct Tracer<'a> {
+    pub(super) jobs: &'a [Job],
+    pub(super) written: &'a Written<'a>,
+    state: Vec<&'a str>,
+    /// Empty in the outermost workflow, whose inputs are the user's own.
+    inputs: IndexMap<&'a str, InputKind>,
 }
 
 impl<'a> Tracer<'a> {
+    pub(super) fn new(plan: &'a Plan, is_inner: bool, written: &'a Written<'a>) -> Self {
+        let inputs = plan.inputs.iter().filter(|_| is_inner);
+        Self {
+            jobs: &plan.jobs,
+            written,
+            state: plan.state.keys().map(String::as_str).collect(),
+            inputs: inputs.map(|(name, input)| (name.as_str(), input.kind)).collect(),
+        }
+    }
+
+    pub(super) fn input_names(&self) -> Vec<&'a str> {
+        self.inputs.keys().copied().collect()
+    }
+
+    /// For each job, everything that its expressions read from a [`Source`].
+    pub(super) fn readings(&self) -> Vec<Vec<Reading<'a>>> {
+        let of_job = |job: JobIndex| {
+            let sites = self.written.drafts[job].sites.iter();
+            let reads =
+                sites.flat_map(|site| site.expr.reads().into_iter().map(move |read| (site, read)));
+            let readings = reads.map(|(site, read)| {
+                let path = steps(&read.segments);
+                let entry = site.entry().or_else(|| self.entry_site(job, site, &path)?.entry());
+                let (origins, is_exact) = self.trace(job, site, &path);
+                Reading { site, read, origins, is_exact, entry }
+            });
+            readings.filter(|reading| !reading.origins.is_empty()).collect()
+        };
+        (0..self.jobs.len()).map(of_job).collect()
+    }
+
+    /// The origins of what lies at `steps` inside a job's `with` entry, and whether they are exact.
+    pub(super) fn bound(
+        &self,
+        job: JobIndex,
+        entry: &str,
+        steps: &[Step],
+    ) -> Option<(Vec<Origin>, bool)> {
+        Some(self.through(job, self.written.drafts[job].entry_site(entry)?, steps))
+    }
+
+    pub(super) fn may_hold_files(&self, Origin { source, steps }: &Origin) -> bool {
+        match source {
+            Source::Job(job, Part::Result) => self.written.interface(*job).is_some_and(|inner| {
+                inner.outputs_at(steps).iter().any(|(_, output)| output.may_hold_files)
+            }),
+            Source::Job(_, part) => *part == Part::Files,
+            Source::State(_) => false,
+            Source::Input(name) => self
+                .inputs
+                .get(name.as_str())
+                .is_some_and(|&kind| kind.is_on_disk() || kind == InputKind::Json),
+        }
+    }
+
     /// Recurses at most from `with` to `item` to `each`, since each sees only those after it.
     fn trace(&self, job: JobIndex, site: &Site, path: &[Step]) -> (Vec<Origin>, bool) {
         let origin = |source, steps: &[Step]| Origin { source, steps: steps.to_vec() };
@@ -113,6 +151,12 @@ impl<'a> Tracer<'a> {
             ("state", [Some(key), rest @ ..]) => vec![origin(Source::State(key.clone()), rest)],
             ("state", _) => {
                 self.state.iter().map(|&key| origin(Source::State(key.into()), &[])).collect()
+            }
+            ("inputs", [Some(name), rest @ ..]) if self.inputs.contains_key(name.as_str()) => {
+                vec![origin(Source::Input(name.clone()), rest)]
+            }
+            ("inputs", [] | [None, ..]) => {
+                self.inputs.keys().map(|&name| origin(Source::Input(name.into()), &[])).collect()
             }
             ("result", _) if site.role.sees_result() => {
                 vec![origin(Source::Job(job, Part::Result), rest)]
@@ -158,7 +202,7 @@ impl<'a> Tracer<'a> {
         (origins.collect(), false)
     }
 
-    fn parts(&self, index: JobIndex, path: &[Step]) -> Vec<Origin> {
+    pub(super) fn parts(&self, index: JobIndex, path: &[Step]) -> Vec<Origin> {
         let job = &self.jobs[index];
         let origin = |part, steps: &[Step]| Origin {
             source: Source::Job(index, part),

@@ -1,324 +1,263 @@
 //! What a model wrote reaches an irreversible job only if it is checked, or a person has seen it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
-use sekisho_contract::{Expr, Level};
+use indexmap::IndexSet;
+use sekisho_contract::Level;
 
 use super::{
-    Written,
+    Interface,
+    authors::{Authors, Carrier, authors, carriers},
     files::PATCH,
-    origins::{Origin, Part, Reading, Source, Step, is_handed_over, reads, steps},
+    origins::{Origin, Part, Reading, Source, Tracer, is_handed_over},
+    risks::{Exposure, Made, Risk},
+    shown::{Exhibit, Shown, computed},
 };
 use crate::{
-    Job, JobIndex, Kind,
-    diagnostic::{Code, Problems},
-    draft::{LinkKind, Role, Site},
+    JobIndex,
+    diagnostic::Problems,
+    draft::{LinkKind, Role},
     graph::Graph,
     source::Span,
 };
 
-pub(super) fn check(
-    jobs: &[Job],
-    readings: &[Vec<Reading>],
-    written: &Written,
-    graph: &mut Graph,
-    problems: &mut Problems,
+/// What depends on who wrote the workflow's inputs is left in `interface`.
+pub(super) fn check<'a>(
+    tracer: &'a Tracer<'a>,
+    readings: &'a [Vec<Reading<'a>>],
+    graph: &'a mut Graph,
+    interface: &'a mut Interface,
+    problems: &'a mut Problems,
 ) {
-    if !jobs.iter().any(|job| job.irreversible) {
+    let (jobs, written) = (tracer.jobs, tracer.written);
+    let exposures = |job| written.interface(job).into_iter().flat_map(|inner| &inner.exposures);
+    let mut order = graph.order();
+    order.retain(|&job| jobs[job].irreversible || exposures(job).next().is_some());
+    let outputs = &readings[written.outputs()];
+    if order.is_empty() && outputs.is_empty() {
         return;
     }
-    let order = graph.order();
     let mut review = Review {
-        jobs,
-        written,
-        authors: authors(jobs, readings, written),
-        shown: HashMap::new(),
-        graph,
+        authors: authors(jobs, &tracer.input_names(), readings, written),
+        shown: Shown::new(tracer, readings, graph),
+        tracer,
+        interface,
+        problems,
     };
-    for (ask, readings) in readings.iter().enumerate() {
-        review.note_what_is_shown(ask, readings);
+    for job in order {
+        if jobs[job].irreversible {
+            review.irreversible_job(job, &readings[job]);
+        }
+        exposures(job).for_each(|exposure| review.binding(job, exposure, &readings[job]));
     }
-    for job in order.into_iter().filter(|&job| jobs[job].irreversible) {
-        let mut reported = None;
-        for reading in readings[job].iter().filter(|reading| is_handed_over(reading, &jobs[job])) {
-            let site = std::ptr::from_ref(reading.site);
-            if reported == Some(site) || review.has_seen(job, computed(jobs, written, job, reading))
-            {
-                continue;
-            }
-            let level = reading.entry.and_then(|entry| entry.level);
-            if let Some(unseen) =
-                reading.origins.iter().find_map(|origin| review.unseen(job, origin, level))
-            {
-                unseen.report(
-                    &jobs[job],
-                    reading.site.span_of(&reading.read.range, written.files),
-                    problems,
-                );
-                reported = Some(site);
-            }
-        }
-        for link in written.drafts[job].linked(LinkKind::Workspace) {
-            let patch = Origin {
-                source: Source::Job(link.job, Part::Files),
-                steps: vec![Some(PATCH.to_owned())],
-            };
-            if let Some(unseen) = review.unseen(job, &patch, None) {
-                unseen.report(&jobs[job], link.span, problems);
-            }
-        }
-    }
-}
-
-/// Something that can carry a model's words.
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Carrier<'a> {
-    Reply(JobIndex),
-    Keys(JobIndex),
-    State(&'a str),
-}
-
-fn carriers<'a>(written: &Written, source: &'a Source) -> Vec<Carrier<'a>> {
-    match source {
-        Source::Job(job, Part::Keys) => vec![Carrier::Keys(*job)],
-        Source::Job(job, _) => written.makers[*job].iter().copied().map(Carrier::Reply).collect(),
-        Source::State(key) => vec![Carrier::State(key)],
-    }
-}
-
-/// For each carrier of a model's words, the nearest job in which a model wrote them.
-fn authors<'a>(
-    jobs: &[Job],
-    readings: &'a [Vec<Reading>],
-    written: &Written,
-) -> HashMap<Carrier<'a>, JobIndex> {
-    // A person's answer is that person's own, whatever the question showed.
-    let is_process = |job: JobIndex| !matches!(jobs[job].kind, Kind::Ask(_));
-    let mut feeds: HashMap<Carrier, Vec<Carrier>> = HashMap::new();
-    let mut feed = |from, to| feeds.entry(from).or_default().push(to);
-    for (job, draft) in written.drafts.iter().enumerate() {
-        for reading in &readings[job] {
-            let to = match reading.site.role {
-                Role::Remember(key) => Carrier::State(key),
-                Role::ItemKey => Carrier::Keys(job),
-                _ if is_process(job) && is_handed_over(reading, &jobs[job]) => Carrier::Reply(job),
-                _ => continue,
-            };
-            let from = reading.origins.iter().flat_map(|origin| carriers(written, &origin.source));
-            from.for_each(|from| feed(from, to.clone()));
-        }
-        for link in draft.linked(LinkKind::Workspace) {
-            written.makers[link.job]
-                .iter()
-                .for_each(|&maker| feed(Carrier::Reply(maker), Carrier::Reply(job)));
-        }
-        // A request comes back only to the caller that wrote it, so it adds nothing.
-        for link in draft.linked(LinkKind::Delegate) {
-            feed(Carrier::Reply(link.job), Carrier::Reply(job));
-        }
-        for link in draft.linked(LinkKind::SendBack).filter(|link| is_process(link.job)) {
-            for &sender in &written.makers[job] {
-                written.makers[link.job]
-                    .iter()
-                    .for_each(|&target| feed(Carrier::Reply(sender), Carrier::Reply(target)));
-            }
-        }
-    }
-
-    let calls_models = (0..jobs.len()).filter(|&job| !jobs[job].process.providers.is_empty());
-    let mut pending: VecDeque<_> = calls_models.map(|job| (Carrier::Reply(job), job)).collect();
-    let mut authors = HashMap::new();
-    while let Some((carrier, author)) = pending.pop_front() {
-        pending.extend(feeds.remove(&carrier).into_iter().flatten().map(|fed| (fed, author)));
-        authors.entry(carrier).or_insert(author);
-    }
-    authors
-}
-
-/// What a question can show.
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Exhibit<'a> {
-    Stored(Source),
-    /// The value of an expression, and of the `each` whose items it reads. Expressions are pure,
-    /// so the same text gives the same bytes.
-    Computed {
-        expr: &'a str,
-        each: Option<&'a str>,
-    },
-}
-
-/// What a reading is part of, where that is the value of an expression rather than of a source.
-fn computed<'a>(
-    jobs: &'a [Job],
-    written: &Written,
-    job: JobIndex,
-    reading: &Reading<'a>,
-) -> Option<(Exhibit<'a>, Vec<Step>)> {
-    let Site { expr, role, .. } = reading.site;
-    let mut performed = written.performs(job);
-    let each = performed
-        .next()
-        .filter(|_| performed.next().is_none())
-        .and_then(|job| jobs[job].each.as_ref());
-    let each =
-        each.map(|each| &each.items).filter(|items| !reads(items, "state")).map(Expr::source);
-    // Each job has a `with` of its own, and `state` may change between two jobs.
-    if reads(expr, "with") || reads(expr, "state") {
-        return None;
-    }
-    match (expr.as_path(), role) {
-        (None, _) if reads(expr, "item") => {
-            Some((Exhibit::Computed { expr: expr.source(), each: Some(each?) }, Vec::new()))
-        }
-        (None, _) | (_, Role::Each) => {
-            Some((Exhibit::Computed { expr: expr.source(), each: None }, Vec::new()))
-        }
-        (Some(_), _) if reading.root() == "item" => {
-            let inside = [vec![None], steps(&reading.read.segments[1..])].concat();
-            Some((Exhibit::Computed { expr: each?, each: None }, inside))
-        }
-        (Some(_), _) => None,
-    }
+    outputs.iter().for_each(|reading| review.output(reading));
 }
 
 struct Review<'a, 'g> {
-    jobs: &'a [Job],
-    written: &'a Written<'a>,
-    authors: HashMap<Carrier<'a>, JobIndex>,
-    /// The `ask` jobs that show each value whole.
-    shown: HashMap<(Exhibit<'a>, Vec<Step>), Vec<JobIndex>>,
-    graph: &'a mut Graph<'g>,
+    tracer: &'a Tracer<'a>,
+    authors: HashMap<Carrier<'a>, Authors>,
+    shown: Shown<'a, 'g>,
+    interface: &'a mut Interface,
+    problems: &'a mut Problems,
+}
+
+/// Where risks reach an irreversible job.
+#[derive(Clone, Copy)]
+struct Arrival<'a> {
+    job: &'a str,
+    level: Option<Level>,
+    is_called: bool,
 }
 
 impl<'a> Review<'a, '_> {
-    fn note_what_is_shown(&mut self, ask: JobIndex, readings: &[Reading<'a>]) {
-        let job = &self.jobs[ask];
-        // Where some items may be rejected, success does not say which were approved.
-        let approves_all = job.each.as_ref().is_none_or(|each| each.min_success.is_none());
+    fn irreversible_job(&mut self, job: JobIndex, readings: &[Reading<'a>]) {
+        let Tracer { jobs, written, .. } = self.tracer;
+        let arrival = Arrival { job: &jobs[job].name, level: None, is_called: false };
+        let mut reported = None;
+        for reading in readings.iter().filter(|reading| is_handed_over(reading, &jobs[job])) {
+            let site = std::ptr::from_ref(reading.site);
+            if reported == Some(site) || self.has_seen_computed(job, reading) {
+                continue;
+            }
+            let level = reading.entry.and_then(|entry| entry.level);
+            let risks = self.risks(job, reading.origins.clone(), level);
+            let span = || reading.site.span_of(&reading.read.range, written.files);
+            if self.settle(risks, Arrival { level, ..arrival }, span) {
+                reported = Some(site);
+            }
+        }
+        for link in &written.drafts[job].links {
+            let origins = match link.by {
+                LinkKind::Workspace => {
+                    let steps = vec![Some(PATCH.to_owned())];
+                    vec![Origin { source: Source::Job(link.job, Part::Files), steps }]
+                }
+                LinkKind::Delegate => self.tracer.parts(link.job, &[]),
+                _ => continue,
+            };
+            let (risks, is_called) =
+                (self.risks(job, origins, None), link.by == LinkKind::Delegate);
+            self.settle(risks, Arrival { is_called, ..arrival }, || link.span);
+        }
+    }
 
-        if !matches!(job.kind, Kind::Ask(_)) || !approves_all {
+    /// Follows an exposure within a `workflow` job out to what is bound to its input.
+    fn binding(&mut self, job: JobIndex, exposure: &Exposure, readings: &[Reading<'a>]) {
+        let written = self.tracer.written;
+        let Some(site) = written.drafts[job].entry_site(&exposure.input) else { return };
+        let Some(reading) = readings.iter().find(|reading| std::ptr::eq(reading.site, site)) else {
+            return;
+        };
+        let stated = site.entry().and_then(|entry| entry.level);
+        let is_as_bound = matches!(exposure.risk, Risk::Input(..));
+        if stated == Some(Level::None) || is_as_bound && self.has_seen_computed(job, reading) {
             return;
         }
-        for reading in readings
-            .iter()
-            .filter(|reading| matches!(reading.site.role, Role::With(_) | Role::Text))
-        {
-            let is_whole = reading.is_exact && reading.site.expr.as_path().is_some();
-            // In the text of a question, a file is only its name.
-            let shows_files = reading.site.entry().is_some();
-            let is_visible = |origin: &Origin| match origin.source {
-                Source::Job(_, part) => shows_files || part != Part::Files,
-                Source::State(_) => false,
+        let (level, mut origins) = (exposure.level.or(stated), Vec::new());
+        let made = self.carry_out(job, &exposure.risk, &mut origins);
+        let mut risks = self.risks(job, origins, level);
+        risks.extend(made);
+        let path = format!("{}/{}", written.name(job), exposure.job);
+        self.settle(risks, Arrival { job: &path, level, is_called: false }, || {
+            site.span(written.files)
+        });
+    }
+
+    fn output(&mut self, reading: &Reading<'a>) {
+        let (Role::Output(name), written) = (&reading.site.role, self.tracer.written) else {
+            return;
+        };
+        let risks = match self.has_seen_computed(written.outputs(), reading) {
+            true => IndexSet::new(),
+            false => self.risks(written.outputs(), reading.origins.clone(), None),
+        };
+        let output = self.interface.output(name);
+        output.risks.extend(risks);
+        let carriers = reading.origins.iter().flat_map(|origin| carriers(written, origin));
+        carriers
+            .filter_map(|carrier| self.authors.get(&carrier))
+            .for_each(|it| output.authors.add(it));
+    }
+
+    /// Reports the first risk that a model wrote, and says so. Otherwise leaves all to the outer workflow.
+    fn settle(&mut self, risks: IndexSet<Risk>, arrival: Arrival, span: impl Fn() -> Span) -> bool {
+        let Arrival { job, level, is_called } = arrival;
+        for risk in risks {
+            let inputs = match &risk {
+                Risk::Made(made) if let Some(author) = &made.authors.model => {
+                    made.report(author, job, is_called, span(), self.problems);
+                    return true;
+                }
+                Risk::Made(made) => {
+                    let from =
+                        |input: &String| Authors { model: None, inputs: [input.clone()].into() };
+                    let of_input = |input: &String| {
+                        (input.clone(), Risk::Made(Made { authors: from(input), ..made.clone() }))
+                    };
+                    made.authors.inputs.iter().map(of_input).collect()
+                }
+                Risk::Input(input, _) => vec![(input.clone(), risk)],
             };
-            let stored = reading.origins.iter().filter(|origin| is_whole && is_visible(origin));
-            let stored =
-                stored.map(|origin| (Exhibit::Stored(origin.source.clone()), origin.steps.clone()));
-            let computed = computed(self.jobs, self.written, ask, reading).filter(|_| shows_files);
-            for (exhibit, mut steps) in stored.chain(computed) {
-                // Every item of a list is the list.
-                steps.pop_if(|step| step.is_none());
-                self.shown.entry((exhibit, steps)).or_default().push(ask);
-            }
+            let exposure = |(input, risk)| Exposure { input, risk, job: job.to_owned(), level };
+            self.interface.exposures.extend(inputs.into_iter().map(exposure));
         }
+        false
     }
 
-    /// Whether a person has approved the value, or one that holds it, before `job` can start.
-    fn has_seen(&mut self, job: JobIndex, value: Option<(Exhibit<'a>, Vec<Step>)>) -> bool {
-        let Some(mut value) = value else { return false };
-        loop {
-            let asks = self.shown.get(&value).map_or(&[][..], Vec::as_slice);
-            if self.written.performs(job).all(|job| self.graph.any_has_succeeded_before(asks, job))
-            {
-                return true;
-            }
-            if value.1.pop().is_none() {
-                return false;
-            }
-        }
+    fn has_seen_computed(&mut self, job: JobIndex, reading: &Reading<'a>) -> bool {
+        self.shown.has_seen(job, computed(self.tracer.jobs, self.tracer.written, job, reading))
     }
 
-    /// `level` is the one that the user has settled for, if any.
-    fn unseen(
+    /// Those in what `reader` is given.
+    fn risks(
         &mut self,
-        job: JobIndex,
-        origin: &Origin,
+        reader: JobIndex,
+        origins: Vec<Origin>,
         level: Option<Level>,
-    ) -> Option<Unseen<'a>> {
-        let is_result = matches!(origin.source, Source::Job(_, Part::Result));
-        let (maker, author) =
-            carriers(self.written, &origin.source).into_iter().find_map(|carrier| {
-                let author = *self.authors.get(&carrier)?;
-                let maker = if let Carrier::Reply(maker) = carrier { Some(maker) } else { None };
-                let passes = match (maker, level) {
-                    (Some(maker), _) if self.written.drafts[maker].reply_is_unknown => true,
-                    // A result below a stated level has been reported as that.
-                    (_, Some(level)) => is_result || level == Level::None,
-                    (Some(maker), None) => {
-                        is_result && self.jobs[maker].grade().level == Level::Checked
-                    }
-                    (None, None) => false,
-                };
-                (!passes).then_some((maker, author))
-            })?;
-        let is_seen = self
-            .has_seen(job, Some((Exhibit::Stored(origin.source.clone()), origin.steps.clone())));
-        let what = match (&origin.source, origin.steps.first()) {
-            (Source::State(key), _) => format!("`state.{key}`"),
-            (Source::Job(job, part), step) => {
-                let name = self.written.name(maker.unwrap_or(*job));
-                match (part, step) {
-                    (Part::Result, _) => format!("the result of `{name}`"),
-                    (Part::Files, Some(Some(file))) => format!("the file `{file}` of `{name}`"),
-                    (Part::Files, _) => format!("a file of `{name}`"),
-                    (Part::Refusal, _) => format!("a refusal of `{name}`"),
-                    (Part::Keys, _) => format!("an item's key in `{name}`"),
+    ) -> IndexSet<Risk> {
+        let (mut risks, mut origins) = (IndexSet::new(), IndexSet::<Origin>::from_iter(origins));
+        let mut next = 0;
+        while let Some(origin) = origins.get_index(next).cloned() {
+            next += 1;
+            let mut passed_on = Vec::new();
+            let mut found = self.risks_at(&origin, &mut passed_on);
+            found.retain(|risk| !risk.is_accepted(level));
+            let value = (Exhibit::Stored(origin.source), origin.steps);
+            if !(found.is_empty() && passed_on.is_empty()
+                || self.shown.has_seen(reader, Some(value)))
+            {
+                risks.extend(found);
+                origins.extend(passed_on);
+            }
+        }
+        risks
+    }
+
+    /// `passed_on` gets the origins of what a sub-workflow gives back as it got it.
+    fn risks_at(&self, origin: &Origin, passed_on: &mut Vec<Origin>) -> Vec<Risk> {
+        let Tracer { jobs, written, .. } = self.tracer;
+        let part = if let Source::Job(_, part) = origin.source { Some(part) } else { None };
+        let mut risks = Vec::new();
+        for carrier in carriers(written, origin) {
+            let Some(authors) = self.authors.get(&carrier) else { continue };
+            let made = |maker: &str, grade| {
+                let file =
+                    origin.steps.first().filter(|_| part == Some(Part::Files)).cloned().flatten();
+                Risk::Made(Made {
+                    maker: maker.to_owned(),
+                    part,
+                    file,
+                    grade,
+                    authors: authors.clone(),
+                })
+            };
+            match carrier {
+                Carrier::Reply(job) if written.drafts[job].reply_is_unknown => {}
+                Carrier::Reply(job) | Carrier::Keys(job) | Carrier::Bound(job, _) => {
+                    let grade = (part == Some(Part::Result)).then(|| jobs[job].grade());
+                    risks.push(made(written.name(job), grade));
+                }
+                Carrier::State(key) => risks.push(made(key, None)),
+                Carrier::Input(name) => {
+                    risks.push(Risk::Input(name.to_owned(), origin.steps.clone()))
+                }
+                Carrier::Output(job, name) => {
+                    let within =
+                        written.interface(job).into_iter().flat_map(|it| &it.outputs[name].risks);
+                    risks.extend(within.filter_map(|risk| self.carry_out(job, risk, passed_on)));
                 }
             }
-        };
-        let author = Some(self.written.name(author)).filter(|_| maker != Some(author));
-        let result_of = maker.filter(|_| is_result).map(|maker| &self.jobs[maker]);
-        (!is_seen).then_some(Unseen {
-            what,
-            author,
-            result_of,
-            is_state: matches!(origin.source, Source::State(_)),
-        })
+        }
+        risks
     }
-}
 
-struct Unseen<'a> {
-    what: String,
-    /// The job whose model's words it carries, unless that is its own maker.
-    author: Option<&'a str>,
-    result_of: Option<&'a Job>,
-    is_state: bool,
-}
-
-impl Unseen<'_> {
-    fn report(self, job: &Job, span: Span, problems: &mut Problems) {
-        let (what, name) = (self.what, &job.name);
-        let how = self.author.map_or("was written by a model".to_owned(), |author| {
-            format!("carries what a model wrote in `{author}`")
-        });
-        let message =
-            format!("{what} {how}, and reaches the irreversible job `{name}` unchecked and unseen");
-        let mut fix = format!("show it under the `with` of an `ask` job that `{name}` needs");
-        if self.is_state {
-            fix = format!(
-                "state may change during a run, so let a job copy it to its result, and {fix}"
-            );
-        }
-        let grade = self.result_of.map(Job::grade);
-        if let Some(shortfall) = grade.as_ref().and_then(|grade| grade.shortfall.as_ref()) {
-            fix +=
-                &format!("; or bring it to the level `checked` ({shortfall}: {})", shortfall.fix);
-        }
-        let level = grade.map_or(Level::None, |grade| grade.level);
-        problems.add(
-            Code::UnreviewedOutput,
-            span,
-            message,
-            format!("{fix}; or accept it with `level: {level}` on a `with` entry"),
-        );
+    /// What a risk within a `workflow` job comes to in this workflow.
+    fn carry_out(&self, job: JobIndex, risk: &Risk, passed_on: &mut Vec<Origin>) -> Option<Risk> {
+        let name = self.tracer.written.name(job);
+        let bound = |input| self.authors.get(&Carrier::Bound(job, input));
+        let made = match risk {
+            Risk::Input(input, steps)
+                if let Some((origins, _)) = self.tracer.bound(job, input, steps) =>
+            {
+                passed_on.extend(origins);
+                return None;
+            }
+            // No entry binds it, but a loop may.
+            Risk::Input(input, _) => {
+                let (maker, authors) = (name.to_owned(), bound(input)?.clone());
+                Made { maker, part: Some(Part::Result), file: None, grade: None, authors }
+            }
+            Risk::Made(made) => {
+                let model = made.authors.model.as_ref().map(|author| format!("{name}/{author}"));
+                let mut authors = Authors { model, ..Authors::default() };
+                made.authors
+                    .inputs
+                    .iter()
+                    .filter_map(|input| bound(input))
+                    .for_each(|it| authors.add(it));
+                Made { maker: format!("{name}/{}", made.maker), authors, ..made.clone() }
+            }
+        };
+        (made.authors != Authors::default()).then_some(Risk::Made(made))
     }
 }

@@ -38,7 +38,7 @@ pub(super) fn globals(
             .map(|(name, default)| (name, unless_broken(default.is_null(), Shape::like(default)))),
     );
     let (status, refusal) = (Shape::choice(STATUSES), refusal());
-    let jobs = plan.jobs.iter().enumerate().map(|(index, job)| {
+    let jobs = plan.jobs[..written.outputs()].iter().enumerate().map(|(index, job)| {
         let (result, files) = (
             result(job, index, written),
             unless_broken(written.drafts[index].reply_is_unknown, files(job)),
@@ -73,6 +73,7 @@ pub(super) fn globals(
 pub(super) fn result(job: &Job, index: JobIndex, written: &Written) -> Shape {
     match (&job.reply.schema, &job.kind) {
         (Some(schema), _) => schema.shape(),
+        _ if let Some(inner) = written.interface(index) => inner.shape.clone(),
         _ if written.drafts[index].reply_is_unknown => Shape::Any,
         (None, Kind::Ask(_)) => Shape::closed([("approved", Shape::Bool)]),
         (None, _) => Shape::String,
@@ -97,7 +98,7 @@ fn refusal() -> Shape {
     ])
 }
 
-fn of_input(kind: InputKind) -> Shape {
+pub(super) fn of_input(kind: InputKind) -> Shape {
     match kind {
         InputKind::String => Shape::String,
         InputKind::Integer | InputKind::Number => Shape::Number,

@@ -6,6 +6,7 @@ use sekisho_contract::{Path, ProblemKind, Schema, Shape, TypeProblem};
 use super::{
     Written,
     files::{Globs, is_glob},
+    interface::check_bindings,
     loops::LOOP_INPUTS,
     shapes,
 };
@@ -19,12 +20,13 @@ use crate::{
 /// Every variable that any of a job's expressions sees.
 pub(super) type Scope = Vec<(&'static str, Shape)>;
 
+/// Also gives the shape of the workflow's outputs.
 pub(super) fn check(
     workflow: &syntax::Workflow,
     plan: &Plan,
     written: &Written,
     problems: &mut Problems,
-) -> Vec<Scope> {
+) -> (Vec<Scope>, Shape) {
     let mut typing = Typing {
         plan,
         written,
@@ -37,7 +39,7 @@ pub(super) fn check(
         let items: Option<Vec<_>> = written.performs(job).map(|job| items[job].clone()).collect();
         typing.job(job, items.and_then(|items| items.into_iter().reduce(|a, b| a.or(&b))))
     });
-    scopes.collect()
+    (scopes.collect(), typing.outputs(workflow))
 }
 
 /// `each` takes a map of files as the list of them. None unless the shape can be such a map.
@@ -58,6 +60,17 @@ struct Typing<'a> {
 }
 
 impl Typing<'_> {
+    fn outputs(&mut self, workflow: &syntax::Workflow) -> Shape {
+        let names = workflow.outputs.entries().map(|(name, _)| name.value.as_str());
+        let mut outputs: IndexMap<_, _> = names.map(|name| (name, Shape::Any)).collect();
+        for site in &self.written.drafts[self.written.outputs()].sites {
+            if let Role::Output(name) = site.role {
+                outputs.insert(name, self.site(site, &self.globals.clone()));
+            }
+        }
+        if workflow.outputs.is_broken() { Shape::Any } else { Shape::closed(outputs) }
+    }
+
     fn item(&mut self, job: JobIndex) -> Option<Shape> {
         if let Some(on_demand) = &self.plan.jobs[job].on_demand {
             return Some(on_demand.request.as_ref().map(Schema::shape).unwrap_or_default());
@@ -83,6 +96,7 @@ impl Typing<'_> {
         }
         let with = if draft.written.with.is_broken() { Shape::Any } else { Shape::closed(with) };
 
+        check_bindings(job, &with, self.written, self.problems);
         roots.push(("with", with));
         self.sites(job, &roots, |role| matches!(role, Role::Text | Role::Once));
         roots.push(("result", shapes::result(&self.plan.jobs[job], job, self.written)));
@@ -220,6 +234,9 @@ impl Typing<'_> {
         let owner: Vec<_> = problem.owner.iter().map(String::as_str).collect();
         let as_found =
             |code, otherwise: &str| (code, problem.message.clone(), otherwise.to_owned());
+        let is_workflow = |job: &str| {
+            self.written.index.get(job).is_some_and(|&job| self.written.interface(job).is_some())
+        };
         let (code, message, otherwise) = match (problem.kind, &owner[..]) {
             (ProblemKind::Mismatch, _) => {
                 let fix = match problem.message.ends_with("is a string, so it has no fields") {
@@ -262,6 +279,12 @@ impl Typing<'_> {
                 format!("`state` has no key `{name}`"),
                 "declare it under `state`".to_owned(),
             ),
+            (_, ["jobs", job, "files" | "result"]) if is_workflow(job) => {
+                let fix = format!(
+                    "give it under the `outputs` of that workflow, and read `jobs.{job}.result.NAME`"
+                );
+                (Code::UnknownField, format!("`{job}` has no output `{name}`"), fix)
+            }
             (_, ["jobs", job, "files"]) => (
                 Code::UnknownFile,
                 format!("`{job}` declares no file `{name}`"),
@@ -285,6 +308,9 @@ impl Typing<'_> {
 
     fn root_advice(&self, site: &Site, name: &str) -> Option<String> {
         Some(match (name, &site.role) {
+            ("item" | "with" | "result", Role::Output(_)) => {
+                "an output reads `inputs`, `run` and `jobs`".to_owned()
+            }
             ("item", Role::Condition) => {
                 "`if` decides for the whole job: filter the list in `each` instead".to_owned()
             }

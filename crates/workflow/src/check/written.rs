@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::Interface;
 use crate::{
     JobIndex,
     draft::{Draft, LinkKind},
@@ -40,7 +41,11 @@ impl<'a> Written<'a> {
             makers[1..].iter().for_each(|&fallback| guarded[fallback].push(job));
         }
         Self {
-            index: drafts.iter().map(|draft| draft.name.value.as_str()).zip(0..).collect(),
+            index: drafts[..drafts.len() - 1]
+                .iter()
+                .map(|draft| draft.name.value.as_str())
+                .zip(0..)
+                .collect(),
             is_loop_target: is_named_as(LinkKind::SendBack),
             drafts,
             files,
@@ -52,6 +57,15 @@ impl<'a> Written<'a> {
 
     pub(super) fn name(&self, job: JobIndex) -> &'a str {
         &self.drafts[job].name.value
+    }
+
+    /// The job that stands for `outputs`. No expression can name it.
+    pub(super) fn outputs(&self) -> JobIndex {
+        self.drafts.len() - 1
+    }
+
+    pub(super) fn interface(&self, job: JobIndex) -> Option<&'a Interface> {
+        self.drafts[job].inner.map(|inner| &inner.interface)
     }
 
     pub(super) fn has_each(&self, job: JobIndex) -> bool {

@@ -11,7 +11,7 @@ use crate::{
     Agent,
     defaults::BUILT_IN_AGENT,
     diagnostic::Code,
-    source::Span,
+    source::{Span, join},
     syntax::{self, Tool},
     yaml::{At, Either, Field, Named},
 };
@@ -49,6 +49,8 @@ impl Lowering<'_, '_, '_> {
         }
         let (span, path) =
             (written.prompt_file.span()?, self.word(&written.prompt_file, "prompt_file")?);
+        let path =
+            if self.around.folder.is_empty() { path } else { join(self.around.folder, &path) };
         let file =
             self.files.open(&path).map_err(|why| why.report(&path, span, self.problems)).ok()?;
         if !self.files.expand(self.files.text(file).len(), span, self.problems) {
@@ -79,7 +81,7 @@ impl Lowering<'_, '_, '_> {
     }
 
     fn model(&mut self, job: &At<String>, written: &syntax::Job) -> Option<ModelName> {
-        if let Some(model) = &self.options.model {
+        if let Some(model) = &self.around.options.model {
             let place = At { span: Span::default(), value: model.provider.as_str() };
             return self.check_provider(place, " for `--model`").then(|| model.clone());
         }

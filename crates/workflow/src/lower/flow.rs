@@ -56,7 +56,8 @@ impl<'a> Lowering<'a, '_, '_> {
     fn fallback(&mut self, name: &str, written: &syntax::Job, fallback: &str, span: Span) -> Route {
         // One under `defaults` does not apply to a question, or to itself.
         let is_default = written.on_refusal.span() == self.defaults.on_refusal.span();
-        if is_default && (!written.ask.is_absent() || name == fallback) {
+        let holds_ask = self.inner(name, written).is_some_and(|inner| inner.ask.is_some());
+        if is_default && (!written.ask.is_absent() || holds_ask || name == fallback) {
             return Route::Fail;
         }
         self.link(fallback, span, LinkKind::Fallback).map_or(Route::Fail, Route::Fallback)
@@ -84,8 +85,10 @@ impl<'a> Lowering<'a, '_, '_> {
 
     pub(super) fn send_back(&mut self, written: &'a syntax::Job, kind: &Kind) -> Option<SendBack> {
         let At { span, value: back } = written.send_back.at()?;
-        if back.condition.is_absent() && matches!(kind, Kind::Agent(_)) {
-            let message = "an agent sends back only when `if` says so, and there is none";
+        if back.condition.is_absent() && matches!(kind, Kind::Agent(_) | Kind::Workflow(_)) {
+            let sender =
+                if matches!(kind, Kind::Agent(_)) { "an agent" } else { "a `workflow` job" };
+            let message = format!("{sender} sends back only when `if` says so, and there is none");
             self.problems.add(
                 Code::InvalidLoop,
                 *span,

@@ -9,7 +9,9 @@ use crate::{
     Binding, Command, Each, Job, Kind,
     diagnostic::Code,
     draft::{Draft, Entry, LinkKind, Role},
-    input_variable, syntax,
+    input_variable,
+    nesting::{Inner, tighten},
+    syntax,
     yaml::{At, Either},
 };
 
@@ -41,6 +43,13 @@ impl<'a> Lowering<'a, '_, '_> {
         let kind = kind.unwrap_or(Kind::Run(Command::Argv(Vec::new())));
         let (reply, reply_is_known) = self.reply(written, &kind);
 
+        let mut budget = written.budget.cloned().unwrap_or_default();
+        tighten(
+            &mut budget,
+            self.around.limits,
+            written.budget.span().unwrap_or(name.span),
+            self.problems,
+        );
         let remember = written.remember.entries().filter_map(|(key, value)| {
             Some((key.value.clone(), self.expression(value, Role::Remember(&key.value))?))
         });
@@ -53,7 +62,7 @@ impl<'a> Lowering<'a, '_, '_> {
             on_demand: self.on_demand(written),
             delegates: self.delegates(written),
             process: self.process(written, &kind),
-            budget: written.budget.cloned().unwrap_or_default(),
+            budget,
             retries: written.retries.cloned().unwrap_or(0),
             ttl: written.ttl.get().map(|time| time.0),
             on_refusal: self.on_refusal(&name.value, written),
@@ -72,10 +81,28 @@ impl<'a> Lowering<'a, '_, '_> {
         let reply_is_unknown = kind_is_unknown || !reply_is_known;
         let entries =
             sites.iter().zip(0..).filter_map(|(site, at)| Some((site.entry()?.name, at))).collect();
-        (job, Draft { name, written, sites, entries, links, reply_is_unknown })
+        (
+            job,
+            Draft {
+                name,
+                written,
+                inner: self.inner(&name.value, written),
+                sites,
+                entries,
+                links,
+                reply_is_unknown,
+            },
+        )
+    }
+
+    pub(super) fn inner(&self, name: &str, written: &syntax::Job) -> Option<&'a Inner> {
+        written.workflow.get().and(self.around.inners.get(name)).map(|inner| &**inner)
     }
 
     fn kind(&mut self, name: &At<String>, written: &'a syntax::Job) -> Option<Kind> {
+        if let Some(inner) = self.inner(&name.value, written) {
+            return Some(Kind::Workflow(inner.plan.clone()));
+        }
         if let Some(command) = self.command(&written.run, "run") {
             return Some(Kind::Run(command));
         }

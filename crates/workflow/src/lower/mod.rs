@@ -10,18 +10,22 @@ mod process;
 mod reply;
 mod schemas;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use indexmap::{IndexMap, IndexSet};
 use sekisho_agent_cli::Definition;
 use sekisho_contract::{Expr, ExprError, Template};
-use sekisho_protocol::Provider;
+use sekisho_protocol::{Budget, Provider};
 
 use self::schemas::Schemas;
 use crate::{
     Command, JobIndex, Options, Plan,
     diagnostic::{Code, Problems},
     draft::{Draft, Link, LinkKind, Role, Site},
+    nesting::Inners,
     source::{Files, Span},
     syntax,
     yaml::{At, Field, List},
@@ -31,55 +35,84 @@ const MAX_NAME_BYTES: usize = 128;
 /// How `${{` is written where it is meant as text, in a template or anywhere else.
 const ESCAPED_OPENING: &str = "${{ '${{' }}";
 
-/// `blank` stands in for a job that could not be read at all.
+/// What a workflow file is lowered with, besides its own text.
+pub(crate) struct Surroundings<'a> {
+    pub(crate) whole: Span,
+    /// The file's name without its extension.
+    pub(crate) stem: &'a str,
+    /// Relative to that of the outermost workflow.
+    pub(crate) folder: &'a str,
+    pub(crate) options: &'a Options,
+    pub(crate) inners: &'a Inners<'a>,
+    /// Those of the outermost workflow, and of those within this one.
+    pub(crate) providers: &'a BTreeMap<String, Provider>,
+    /// What holds for each job besides its own `budget`.
+    pub(crate) limits: &'a Budget,
+    /// Stands in for a job that could not be read at all.
+    pub(crate) blank: &'a syntax::Job,
+    /// The name of the job that stands for `outputs`.
+    pub(crate) outputs: &'a At<String>,
+}
+
+/// The last job and its draft stand for `outputs`, so that those are checked like any expression.
 pub(crate) fn lower<'a>(
     workflow: &'a syntax::Workflow,
-    blank: &'a syntax::Job,
-    file_stem: &str,
-    options: &'a Options,
+    around: &'a Surroundings<'a>,
     files: &mut Files,
     problems: &mut Problems,
 ) -> (Plan, Vec<Draft<'a>>) {
+    let blank = around.blank;
     let agents =
         workflow.agents.entries().map(|(name, agent)| (name.value.as_str(), agent.cloned()));
+    let shared = around.providers.iter().map(|(name, provider)| (name.as_str(), Some(provider)));
     let providers =
         workflow.providers.entries().map(|(name, entry)| (name.value.as_str(), entry.get()));
     let mut lowering = Lowering {
         job_names: workflow.jobs.entries().map(|(name, _)| name.value.as_str()).collect(),
         agents: agents.collect(),
-        providers: providers.collect(),
+        providers: shared.chain(providers).collect(),
         defaults: workflow.defaults.get().unwrap_or(blank),
-        schemas: Schemas::load(files, problems),
+        schemas: Schemas::load(around.folder, files, problems),
         expressions: HashMap::new(),
         sites: Vec::new(),
         links: Vec::new(),
-        options,
+        around,
         files,
         problems,
     };
 
     if lowering.job_names.is_empty() && !workflow.jobs.is_broken() {
         let (span, fix) = (
-            workflow.jobs.span().unwrap_or_default(),
+            workflow.jobs.span().unwrap_or(Span { end: 0, ..around.whole }),
             "add one, as in `jobs: { hello: { run: echo hello } }`",
         );
         lowering.problems.add(Code::MissingKey, span, "the workflow has no jobs", fix);
     }
     let jobs =
         workflow.jobs.entries().map(|(name, job)| lowering.job(name, job.get().unwrap_or(blank)));
-    let (jobs, drafts) = jobs.unzip();
+    let mut jobs: Vec<_> = jobs.collect();
+    let outputs = workflow.outputs.entries().filter_map(|(name, expr)| {
+        lowering.check_name(name, "an output");
+        Some((name.value.clone(), lowering.expression(expr, Role::Output(&name.value))?))
+    });
+    let outputs = outputs.collect();
+    jobs.push(lowering.job(around.outputs, blank));
+    let (jobs, drafts) = jobs.into_iter().unzip();
+    let mut providers = around.providers.clone();
+    providers.extend(lowering.declared_providers(&workflow.providers));
     let state = workflow.state.entries().map(|(name, state)| {
         (name.value.clone(), state.get().map(|state| state.default.clone()).unwrap_or_default())
     });
     let plan = Plan {
-        name: lowering.word(&workflow.name, "name").unwrap_or_else(|| file_stem.to_owned()),
+        has_own_name: !workflow.name.is_absent(),
+        name: lowering.word(&workflow.name, "name").unwrap_or_else(|| around.stem.to_owned()),
         description: workflow.description.cloned(),
         inputs: lowering.inputs(&workflow.inputs),
         budget: workflow.budget.cloned().unwrap_or_default(),
-        providers: lowering.declared_providers(&workflow.providers),
+        providers,
         state: state.collect(),
         notify: lowering.command(&workflow.notify, "notify"),
-        outputs: Default::default(),
+        outputs,
         jobs,
     };
     if workflow.name.is_absent() {
@@ -103,7 +136,7 @@ struct Lowering<'a, 'b, 'c> {
     agents: IndexMap<&'a str, Option<Arc<Definition>>>,
     providers: IndexMap<&'a str, Option<&'a Provider>>,
     defaults: &'a syntax::Job,
-    options: &'a Options,
+    around: &'a Surroundings<'a>,
     schemas: Schemas,
     /// Parsing is the slow part of a check, and generated workflows repeat themselves.
     expressions: HashMap<&'a str, Result<Expr, ExprError>>,

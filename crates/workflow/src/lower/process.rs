@@ -58,7 +58,7 @@ impl Lowering<'_, '_, '_> {
         Process {
             env,
             providers: providers.into_iter().collect(),
-            folder: Default::default(),
+            folder: self.around.folder.into(),
             workdir: self
                 .word(&written.workdir, "workdir")
                 .map_or_else(|| ".".into(), PathBuf::from),

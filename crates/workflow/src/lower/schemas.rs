@@ -9,7 +9,7 @@ use sekisho_protocol::Json;
 
 use crate::{
     diagnostic::{Code, Problems},
-    source::{Files, Span, Unreadable},
+    source::{Files, Span, Unreadable, join},
     yaml::At,
 };
 
@@ -24,18 +24,21 @@ pub(super) struct Schemas {
 }
 
 impl Schemas {
-    pub(super) fn load(files: &mut Files, problems: &mut Problems) -> Self {
-        let mut paths = files.sources.list(SCHEMA_FOLDER).unwrap_or_else(|error| {
-            Unreadable::Io(error).report(SCHEMA_FOLDER, Span::default(), problems);
+    pub(super) fn load(folder: &str, files: &mut Files, problems: &mut Problems) -> Self {
+        let schemas = join(folder, SCHEMA_FOLDER);
+        let mut paths = files.sources.list(&schemas).unwrap_or_else(|error| {
+            Unreadable::Io(error).report(&schemas, Span::default(), problems);
             Vec::new()
         });
-        paths.retain(|path| Registry::reads(path));
+        // The registry knows its files by their paths from its own workflow's folder.
+        let start = schemas.len() - SCHEMA_FOLDER.len();
+        paths.retain(|path| path.get(start..).is_some_and(Registry::reads));
         paths.sort();
         let mut opened = HashMap::new();
         for path in &paths {
             match files.open(path) {
                 Ok(file) if files.expand(files.text(file).len(), Span::default(), problems) => {
-                    opened.insert(path.as_str(), file);
+                    opened.insert(&path[start..], file);
                 }
                 Ok(_) => break,
                 Err(why) => why.report(path, Span::default(), problems),

@@ -19,8 +19,8 @@ use crate::{
 /// value as often as it is asked for. A failure to read the value leaves the sequence usable.
 pub(super) const PROBE: &str = "$probe";
 
-/// The start and end of a node's span, and its form: [`SCALAR`], [`LIST`] or [`MAP`].
-pub(super) type Header = (usize, usize, usize);
+/// The file, start and end of a node's span, and its form: [`SCALAR`], [`LIST`] or [`MAP`].
+pub(super) type Header = (usize, usize, usize, usize);
 pub(super) const SCALAR: usize = 0;
 pub(super) const LIST: usize = 1;
 pub(super) const MAP: usize = 2;
@@ -275,8 +275,8 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
             Content::List(_) | Content::Null => LIST,
             Content::Map(_) => MAP,
         };
-        let Span { start, end, .. } = self.node.span;
-        let (header, nodes) = (Some([start, end, form]), std::iter::repeat(self.node));
+        let Span { file, start, end } = self.node.span;
+        let (header, nodes) = (Some([file, start, end, form]), std::iter::repeat(self.node));
         visitor.visit_seq(Items { header, nodes, problems: self.problems })
     }
 
@@ -328,7 +328,7 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
 }
 
 struct Items<'a, I> {
-    header: Option<[usize; 3]>,
+    header: Option<[usize; 4]>,
     nodes: I,
     problems: &'a mut Problems,
 }

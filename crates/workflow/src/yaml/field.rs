@@ -168,8 +168,8 @@ impl<'de, T: Probe> Visitor<'de> for ProbeVisitor<T> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut node: A) -> Result<T, A::Error> {
-        let (start, end, form): Header = value(&mut node)?;
-        T::read(Span { file: 0, start, end }, form, node)
+        let (file, start, end, form): Header = value(&mut node)?;
+        T::read(Span { file, start, end }, form, node)
     }
 }
 

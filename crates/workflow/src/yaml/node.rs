@@ -12,7 +12,7 @@ use serde_saphyr::{
 
 use crate::{
     diagnostic::{Code, Problems},
-    source::Span,
+    source::{FileId, Span},
 };
 
 /// Keeping places takes much stack for each level, so this is less than other files may have.
@@ -81,6 +81,7 @@ impl Node {
 
     /// Fills in what the parser does not hand to a visitor.
     fn finish(&mut self, source: &str, parent: Span) {
+        self.span.file = parent.file;
         match &mut self.content {
             Content::Text(_) => return,
             Content::Plain(value, spelling) => {
@@ -94,14 +95,19 @@ impl Node {
             Content::List(items) => {
                 for item in items {
                     let place = match &item.content {
-                        Content::Map(entries) => entries.first().map(|entry| entry.key_span),
+                        Content::Map(entries) => entries
+                            .first()
+                            .map(|entry| Span { file: parent.file, ..entry.key_span }),
                         _ => None,
                     };
                     item.finish(source, place.unwrap_or(parent));
                 }
             }
             Content::Map(entries) => {
-                entries.iter_mut().for_each(|entry| entry.value.finish(source, entry.key_span));
+                for entry in entries {
+                    entry.key_span.file = parent.file;
+                    entry.value.finish(source, entry.key_span);
+                }
             }
             _ => {}
         }
@@ -119,29 +125,29 @@ pub(crate) fn escape_json(source: &str) -> Option<String> {
     (source.contains(is_unprintable) && is_json()).then(|| source.chars().map(escape).collect())
 }
 
-/// Parses the workflow file.
-pub(crate) fn parse(source: &str, problems: &mut Problems) -> Option<Node> {
+/// Parses a workflow file.
+pub(crate) fn parse(source: &str, file: FileId, problems: &mut Problems) -> Option<Node> {
     let mut options = yaml_options();
     options.budget.get_or_insert_default().max_depth = MAX_DEPTH;
     options.alias_limits.max_total_replayed_events = MAX_ALIASED_VALUES;
     options.non_finite_float_policy = NonFiniteFloatPolicy::PassThrough;
     match serde_saphyr::from_str_with_options::<Node>(source, options) {
         Ok(mut root) => {
-            root.finish(source, Span::default());
+            root.finish(source, Span { file, ..Span::default() });
             Some(root)
         }
         Err(error) => {
-            report(&error, source, problems);
+            report(&error, source, file, problems);
             None
         }
     }
 }
 
-fn report(error: &Error, source: &str, problems: &mut Problems) {
+fn report(error: &Error, source: &str, file: FileId, problems: &mut Problems) {
     let offset = error.location().map_or(0, |location| location.span().offset());
     let at = source.char_indices().nth(usize::try_from(offset).unwrap_or(usize::MAX));
     let (start, width) = at.map_or((source.trim_end().len(), 0), |(at, c)| (at, c.len_utf8()));
-    let mut span = Span { file: 0, start, end: start + width };
+    let mut span = Span { file, start, end: start + width };
     if let Error::UnsupportedTag { tag, .. } = error.original_error()
         && let Some(start) = source[..start].rfind(tag)
     {
