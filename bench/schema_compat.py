@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from jsonschema.validators import Draft202012Validator, validator_for  # type: ignore[import-untyped]
+from jsonschema.validators import Draft202012Validator, validator_for
 
 
 def accepts(schema: Any, value: Any) -> bool:

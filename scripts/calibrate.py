@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import nnls  # type: ignore[import-not-found, import-untyped, unused-ignore]
+from scipy.optimize import nnls
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "crates/estimate/data"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from calibrate import DATA, Array, fit, measure, parser, read_lines
-from tokenizers import Tokenizer  # type: ignore[import-not-found, import-untyped, unused-ignore]
+from tokenizers import Tokenizer
 
 SAMPLES_FROM_A_SOURCE = 80
 

@@ -18,6 +18,28 @@ fn main() -> ExitCode {
             Path::new(brief),
             rest.iter().any(|argument| argument == "--repair"),
         ),
-        _ => commands::Cli::parse_from(arguments).run().unwrap_or_else(error::Failure::report),
+        _ => {
+            #[cfg(feature = "local")]
+            leave_cores_free(&arguments);
+            commands::Cli::parse_from(arguments).run().unwrap_or_else(error::Failure::report)
+        }
+    }
+}
+
+/// The local model's threads spin while they wait for each other, so with one on every core it is
+/// several times slower as soon as anything else runs. Only a variable sets their number, and
+/// starting afresh is the safe way to set a variable.
+#[cfg(feature = "local")]
+fn leave_cores_free(arguments: &[std::ffi::OsString]) {
+    use std::{os::unix::process::CommandExt, process::Command, thread};
+
+    const THREADS: &str = "CANDLE_NUM_THREADS";
+    let chosen = env::var_os(THREADS).or(env::var_os("RAYON_NUM_THREADS"));
+    if let (None, Ok(program), Ok(cores)) =
+        (chosen, env::current_exe(), thread::available_parallelism())
+    {
+        let half = cores.get().div_ceil(2).to_string();
+        // It returns only if it fails, and then the model is merely slower.
+        let _ = Command::new(program).args(arguments.iter().skip(1)).env(THREADS, half).exec();
     }
 }

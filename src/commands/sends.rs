@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use sekisho_engine::SentBy;
-use sekisho_protocol::{SendRecord, TaskName};
+use sekisho_protocol::{Decision, SendRecord, TaskName};
 use serde::Serialize;
 
 use super::RunName;
@@ -36,14 +36,14 @@ impl Args {
             let header = [
                 "JOB",
                 "MODEL",
-                "DECISION",
+                "OUTCOME",
                 "ESTIMATE",
                 "LIMIT",
                 "RESERVE",
                 "IN",
                 "OUT",
                 "COST",
-                "LIMIT FROM",
+                "SIZE LIMIT FROM",
             ];
             ui::print_table(header, sends.clone().map(row))?;
             for (task, reason) in sends.filter_map(|it| Some((&it.task, it.send.reason.as_ref()?)))
@@ -61,13 +61,17 @@ fn row(SentBy { task, send }: &SentBy) -> [String; 10] {
     [
         task.to_string(),
         send.model.clone(),
-        send.decision.to_string(),
+        if send.decision == Decision::Refused {
+            send.decision.to_string()
+        } else {
+            send.outcome.to_string()
+        },
         format!("{}+{}", send.estimate, send.margin),
         send.limit.to_string(),
         send.reserve.to_string(),
         count(send.input_tokens),
         count(send.output_tokens),
-        send.cost.map_or("-".to_owned(), |cost| format!("{mark}{cost:.4}")),
+        send.cost.map_or("-".to_owned(), |cost| format!("{mark}{cost:.6}")),
         send.limit_from.clone(),
     ]
 }

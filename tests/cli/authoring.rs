@@ -141,3 +141,32 @@ fn every_workflow_in_the_docs_passes_check() {
     assert!(workflows > 0);
     assert!(complaints.is_empty(), "{complaints}");
 }
+
+#[test]
+fn slips_that_would_run_are_warned_of() {
+    let warnings = |workflow: &str| {
+        Project::new(workflow)
+            .sekisho(&["check", "flow"])
+            .exits(0)
+            .stderr
+            .matches("warning[likely_slip]")
+            .count()
+    };
+    let sound = r#"
+inputs: { topic: string }
+budget: { models: { gpt-5-mini: { max_cost: 1 }, openai/gpt-5-mini: { max_sends: 1 }, gpt-5-nano: { max_cost: 1 } } }
+jobs:
+  a: { run: 'echo "$INPUT_TOPIC" "${INPUT_TOPIC_FILE}"', with: { topic: inputs.topic } }
+  b: { model: openai/gpt-5-mini, prompt: "Write on ${{ inputs.topic }} as {{ name }}" }
+"#;
+
+    assert_eq!(warnings(sound), 0);
+    for (right, wrong) in [
+        ("{ topic: inputs", "{ topics: inputs"),
+        ("on $", "on "),
+        ("{ gpt-5", "{ gpt5"),
+        (", openai", ", opnai"),
+    ] {
+        assert_eq!(warnings(&sound.replacen(right, wrong, 1)), 1, "{wrong}");
+    }
+}

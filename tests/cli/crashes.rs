@@ -104,7 +104,8 @@ jobs:
 
 #[test]
 fn a_dead_or_cancelled_run_says_so_and_resumes_item_by_item() {
-    let stops: [(fn(&Project, Started), _); 3] = [
+    type Stop = fn(&Project, Started);
+    let stops: [(Stop, _); 3] = [
         (|_, run| drop(run), "interrupted"),
         (
             |_, mut run| {
@@ -277,4 +278,13 @@ fn an_exhausted_quota_parks_the_run_and_a_spent_budget_can_be_raised() {
         "done"
     );
     assert!(project.list("messages").iter().any(|it| it["payload"]["max_cost"] == 1.0));
+}
+
+#[test]
+fn a_bill_above_the_hold_is_said_to_have_passed_the_limit() {
+    let mock = MockProvider::start(|_| Reply::text("done").usage(1_000_000, 1));
+    let workflow =
+        "budget: { max_cost: 0.10 }\njobs: { a: { prompt: Hello, model: openai/gpt-5-mini } }";
+
+    Project::new(workflow).provider(&mock).run(&[]).exits(0).says("over its `max_cost` of $0.10");
 }

@@ -211,3 +211,15 @@ fn a_fallback_is_held_to_the_checks_of_the_job_that_it_stands_in_for() {
     standing_in(1).exits(0);
     assert_eq!(standing_in(-5).exits(1).json()["jobs"]["first"]["refusal"]["code"], "check_failed");
 }
+
+#[test]
+fn an_agent_that_leaves_nothing_has_not_succeeded() {
+    let saying = |words: &str| {
+        let agents = json!({ "mine": { "command": ["echo", words] } });
+        let jobs = json!({ "a": { "agent": "mine", "model": "ollama/any", "prompt": "Hello" } });
+        Project::new(&json!({ "agents": agents, "jobs": jobs }).to_string()).run(&[])
+    };
+
+    saying("Hello").exits(0);
+    saying("").exits(1).says("no_answer");
+}

@@ -276,3 +276,15 @@ fn a_change_that_no_patch_can_hold_is_refused() {
         assert_eq!(run["jobs"]["edit"]["refusal"]["code"], "workspace_failed");
     }
 }
+
+#[test]
+fn a_secret_in_a_binary_file_does_not_leave_in_the_patch() {
+    let writing = |content: &str| {
+        let run = format!(r#"printf '\0%s' "{content}" >cache.bin; echo "$TOKEN" >ignored.log"#);
+        let job = serde_json::json!({ "workspace": { "repo": "../repo" }, "secrets": ["TOKEN"], "run": run });
+        project(&format!("jobs: {{ edit: {job} }}")).env("TOKEN", "hunter2-token").run(&[])
+    };
+
+    writing("harmless").exits(0);
+    writing("$TOKEN").exits(1).says("secret_leaked");
+}

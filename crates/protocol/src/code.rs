@@ -33,6 +33,7 @@ codes! {
         COMMAND_NOT_FOUND = "command_not_found",
     }
     Contract {
+        NO_ANSWER = "no_answer",
         RESULT_NOT_JSON = "result_not_json",
         RESULT_NOT_TEXT = "result_not_text",
         RESULT_TOO_LARGE = "result_too_large",

@@ -84,5 +84,6 @@ displayed_as_serialized!(
     Origin,
     crate::Decision,
     crate::MessageType,
+    crate::SendOutcome,
     crate::UsageStatus
 );

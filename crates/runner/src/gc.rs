@@ -115,7 +115,7 @@ impl Store {
             let entry = entry.on("list", &cells)?;
             if entry.file_name().to_string_lossy().starts_with(prefix) {
                 // The launcher of a Runner that has just died may be removing it too.
-                let _ = sekisho_sandbox::remove_tree(&entry.path());
+                let _ = sekisho_sandbox::remove_tree(entry.path());
             }
         }
         Ok(())

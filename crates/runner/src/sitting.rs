@@ -5,19 +5,24 @@
 
 use std::{
     collections::HashMap,
-    sync::{atomic::Ordering, mpsc},
+    sync::{Arc, atomic::Ordering, mpsc},
     time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
-use sekisho_engine::{Effect, Engine, Input, Run};
-use sekisho_protocol::{IdempotencyKey, MessageId};
-use sekisho_workflow::{JobIndex, Workspace};
+use sekisho_engine::{Definition, Effect, Engine, Input, Run, Ticket};
+use sekisho_protocol::{Accepted, IdempotencyKey, Json, MessageId, Refusal};
+use sekisho_workflow::{Job, Workspace};
 use tokio::{sync::oneshot, task::AbortHandle};
 
 use crate::{
-    Error, Runner, attempt, decide::Letter, lock::Held, publish::publish, recorder::Recorder,
-    services::Running, store::parse,
+    Error, Runner, attempt,
+    decide::Letter,
+    lock::Held,
+    publish::publish,
+    recorder::Recorder,
+    services::{RUN_ACCOUNT, Running, Services},
+    store::parse,
 };
 
 /// How soon a decision or cancellation from another process is noticed.
@@ -27,6 +32,13 @@ pub(crate) enum Report {
     Input(Input),
     /// The sender is answered once the input has been committed.
     Durable(Input, oneshot::Sender<()>),
+    /// `answer` is dropped if the caller ends first.
+    Called {
+        caller: MessageId,
+        job: String,
+        request: Result<Json, Refusal>,
+        answer: Answerer,
+    },
     Locked {
         task: MessageId,
         record: Option<IdempotencyKey>,
@@ -35,6 +47,7 @@ pub(crate) enum Report {
 }
 
 pub(crate) type Reporter = mpsc::Sender<Report>;
+type Answerer = oneshot::Sender<Result<Arc<Accepted>, Refusal>>;
 
 struct Sitting<'a, 'b> {
     runner: &'a mut Runner<'b>,
@@ -46,6 +59,8 @@ struct Sitting<'a, 'b> {
     stoppers: HashMap<MessageId, oneshot::Sender<()>>,
     claims: HashMap<MessageId, Claim>,
     awaiting_commit: Vec<oneshot::Sender<()>>,
+    open_calls: HashMap<Ticket, Answerer>,
+    calls_taken: u64,
     letters_read: usize,
 }
 
@@ -71,6 +86,8 @@ pub(crate) fn hold(
         stoppers: HashMap::new(),
         claims: HashMap::new(),
         awaiting_commit: Vec::new(),
+        open_calls: HashMap::new(),
+        calls_taken: 0,
         letters_read: 0,
     };
     let outcome = sitting.go_on(&reports);
@@ -81,8 +98,25 @@ pub(crate) fn hold(
     let Running { services, runtime } = running;
     runtime.shutdown_background();
     outcome?;
+    overspending(&services, engine.run()).for_each(|text| runner.observer.notice(&text));
     runner.notify(&services.plan, engine.run());
     Ok(engine.into_run())
+}
+
+/// A hold rests on an estimate, and a provider may bill more. That is never passed over in silence.
+fn overspending(services: &Services, run: &Run) -> impl Iterator<Item = String> {
+    let jobs = run.jobs.values().enumerate().filter(|_| !run.sends.is_empty());
+    let of_tasks = jobs.flat_map(move |(index, job)| {
+        let limit = Definition::of(&services.plan, run, index).budget.max_cost;
+        job.tasks().map(move |task| (format!("`{}`", task.name), run.spend_of(task).cost, limit))
+    });
+    let accounts = [(RUN_ACCOUNT.to_owned(), run.spend.cost, services.budget.max_cost)]
+        .into_iter()
+        .chain(of_tasks);
+    accounts.filter_map(|(who, cost, limit)| {
+        let limit = limit.filter(|&limit| cost > limit)?;
+        Some(format!("{who} cost {cost}, over its `max_cost` of {limit}: the provider billed more than was held"))
+    })
 }
 
 impl Sitting<'_, '_> {
@@ -124,6 +158,12 @@ impl Sitting<'_, '_> {
                 self.awaiting_commit.push(waiter);
                 input
             }
+            Report::Called { caller, job, request, answer } => {
+                self.calls_taken += 1;
+                let ticket = Ticket { caller, number: self.calls_taken };
+                self.open_calls.insert(ticket, answer);
+                Input::Called { ticket, job, request }
+            }
             Report::Locked { task, record, locks } => {
                 let Some(claim) = self.claims.get_mut(&task) else { return Ok(()) };
                 match locks {
@@ -141,6 +181,7 @@ impl Sitting<'_, '_> {
         };
         if let Input::Finished { task, .. } = &input {
             self.stoppers.remove(task);
+            self.open_calls.retain(|ticket, _| ticket.caller != *task);
         }
         self.engine.handle(input, Timestamp::now());
         Ok(())
@@ -176,10 +217,16 @@ impl Sitting<'_, '_> {
                 ));
             }
             Effect::Abort { task } => drop(self.stoppers.remove(&task)),
-            Effect::Claim { task, job, record } => self.claim(task, job, record),
+            Effect::Claim { task, job, record } => self.claim(task, &job, record),
             Effect::Release { task } => {
                 if let Some(claim) = self.claims.remove(&task) {
                     claim.waiter.abort();
+                }
+            }
+            Effect::Answer { ticket, answer } => {
+                if let Some(caller) = self.open_calls.remove(&ticket) {
+                    // It may be ending.
+                    let _ = caller.send(answer);
                 }
             }
             Effect::Publish(jobs) => {
@@ -192,9 +239,9 @@ impl Sitting<'_, '_> {
         }
     }
 
-    fn claim(&mut self, task: MessageId, job: JobIndex, record: Option<IdempotencyKey>) {
+    fn claim(&mut self, task: MessageId, job: &Job, record: Option<IdempotencyKey>) {
         let Running { services, runtime } = self.running;
-        let (job, state) = (&services.plan.jobs[job], &services.state);
+        let state = &services.state;
         let writes = matches!(job.process.workspace, Workspace::Write);
         // Everyone takes them in this order, and one of each kind at most, so nobody deadlocks.
         let wanted = [

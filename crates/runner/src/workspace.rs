@@ -95,14 +95,20 @@ pub(crate) async fn commit_all(folder: &Path) -> Result<(), WorkspaceError> {
     Ok(())
 }
 
-/// The command that writes the clone's change against `commit` to `changes.patch` in `staging`. It must
-/// run inside the job's sandbox, and every path is as the job sees it.
-pub(crate) fn changes_command(clone: &Path, commit: &str, staging: &Path) -> Vec<String> {
-    let (clone, patch) = (clone.to_string_lossy(), staging.join(WorkspaceSource::PATCH));
-    let script = include_str!("workspace/changes.sh");
-    ["/bin/sh", "-c", script, "changes", &clone, commit, &patch.to_string_lossy()]
-        .map(String::from)
-        .into()
+/// The command that writes the clone's change against `commit` to `changes.patch` in `staging`, and
+/// the changed files one after another to `contents`. It must run inside the job's sandbox, and
+/// every path is as the job sees it.
+pub(crate) fn changes_command(
+    clone: &Path,
+    commit: &str,
+    staging: &Path,
+    contents: Option<&Path>,
+) -> Vec<String> {
+    let patch = staging.join(WorkspaceSource::PATCH);
+    let paths = [clone, Path::new(commit), &patch].into_iter().chain(contents);
+    let script =
+        ["/bin/sh", "-c", include_str!("workspace/changes.sh"), "changes"].map(String::from);
+    script.into_iter().chain(paths.map(|path| path.display().to_string())).collect()
 }
 
 async fn resolve(clone: &Path, repo: &Path, reference: &str) -> Result<String, WorkspaceError> {

@@ -150,6 +150,11 @@ impl Sandbox {
         self.shared.level
     }
 
+    /// What every command is given, unless it overrides it.
+    pub fn environment(&self) -> &[(String, std::ffi::OsString)] {
+        &self.shared.machine.environment
+    }
+
     /// Why `full` was not available, if the level was left open and is `reduced`.
     pub fn fallback_reason(&self) -> Option<&str> {
         self.fallback_reason.as_deref()
@@ -213,7 +218,7 @@ impl Sandbox {
         if self.level() == Level::Reduced
             && let Some(path) = view.layout().exception_to_writing()
         {
-            let needs = format!("writing to a folder while {} stays as it is", path.display());
+            let needs = format!("writing to a folder that holds {}, which must stay as it is (move that out, or use a subfolder or a clone),", path.display());
             return Err(Error::NeedsFull { needs });
         }
         Ok(Some(view))

@@ -17,6 +17,8 @@ use super::verify::Flaw;
 pub(super) const RESULT: &str = "result.json";
 pub(super) const REFUSAL: &str = "refusal.json";
 pub(super) const REPORT: &str = "report.json";
+/// In `TMPDIR`: what the files that a clone's patch changes now hold.
+pub(super) const CHANGED_CONTENTS: &str = "sekisho-changed";
 const MAX_FILES: usize = 100_000;
 
 pub(super) struct Staging(pub(super) PathBuf);

@@ -1,6 +1,7 @@
 //! One attempt at a task. Every job goes this way: stage, launch, collect, verify.
 
 mod agent;
+mod calls;
 mod collect;
 mod coverage;
 mod evidence;
@@ -9,8 +10,10 @@ mod ledger;
 mod output;
 mod secrets;
 mod stage;
+mod stand_in;
 mod usage;
 mod verify;
+mod wiretap;
 
 use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
@@ -20,15 +23,16 @@ use sekisho_engine::{Input, Launch, Outcome, Prospect};
 use sekisho_gate::{Account, Session, SessionConfig};
 use sekisho_protocol::{Event, Refusal, code};
 use sekisho_sandbox::{Cell, Folder};
-use sekisho_workflow::{Job, Kind};
+use sekisho_workflow::{Job, Kind, Network};
 use tokio::{sync::oneshot, time::Instant};
+pub use wiretap::{Scene, Wiretap};
 
 use self::{
-    agent::Conversation, coverage::Coverage, evidence::Witness, launch::Invocation,
+    agent::Conversation, calls::Calls, coverage::Coverage, evidence::Witness, launch::Invocation,
     ledger::JournalLedger, output::Output, secrets::Secrets, verify::Verdict,
 };
 use crate::{
-    Error,
+    Error, StandIn,
     egress::Egress,
     error::Context,
     login,
@@ -45,9 +49,11 @@ struct Attempt<'a> {
     cell: Cell,
     /// Its way through the gate, if it may reach a model.
     session: Option<Session>,
-    egress: Egress,
     /// That way leads to a subscription.
     has_login: bool,
+    egress: Egress,
+    /// Its way to its `delegates`, if it has any.
+    calls: Option<Calls>,
     secrets: &'a Secrets,
     output: Output<'a>,
     /// What every command of the attempt is given.
@@ -118,19 +124,22 @@ pub(crate) async fn perform(
     reporter: Reporter,
     mut stop: oneshot::Receiver<()>,
 ) {
-    let job = &services.plan.jobs[launch.job];
-    let egress = Egress::new(&job.process.network, || services.gate.provider_hosts());
+    let job = &*launch.job;
+    let no_network = Network::Hosts(Vec::new());
+    let network = if services.rehearsal.is_some() { &no_network } else { &job.process.network };
+    let egress = Egress::new(network, || services.gate.provider_hosts());
     let open = async {
         if !launch.pause.is_zero() {
             tokio::time::sleep(launch.pause).await;
         }
-        Ok(services.sandbox.open(&services.policy(job, &egress)).await?)
+        let stand_in = services.stand_in(&launch)?;
+        Ok((services.sandbox.open(&services.policy(job, &egress)).await?, stand_in))
     };
     let finish = |outcome| {
         drop(reporter.send(Report::Input(Input::Finished { task: launch.message.id, outcome })))
     };
-    let cell = match unless_stopped(open, &mut stop).await {
-        Ok(cell) => cell,
+    let (cell, stand_in) = match unless_stopped(open, &mut stop).await {
+        Ok(opened) => opened,
         Err(stop) => return finish(stop.outcome(false)),
     };
     let secrets = Secrets::new(
@@ -147,6 +156,7 @@ pub(crate) async fn perform(
         ),
         secrets: &secrets,
         session: None,
+        calls: None,
         has_login: false,
         env: Vec::new(),
         cwd: services.workdir(job),
@@ -156,7 +166,7 @@ pub(crate) async fn perform(
         cell,
         egress,
     };
-    let ended = unless_stopped(attempt.run(), &mut stop).await;
+    let ended = unless_stopped(attempt.run(stand_in), &mut stop).await;
     attempt.cell.kill().await;
     if let Some(session) = &attempt.session {
         session.settle().await;
@@ -176,32 +186,38 @@ async fn unless_stopped<T>(
 }
 
 impl Attempt<'_> {
-    async fn run(&mut self) -> Result<Outcome, Stop> {
+    async fn run(&mut self, mut stand_in: Option<StandIn>) -> Result<Outcome, Stop> {
         let staged = self.stage().await?;
-        let witness = self.witness(&staged)?;
-        let gate_env = self.open_gate(witness.as_ref().map(Witness::coverage))?;
+        // A stand-in reads nothing, so there is no evidence for or against its report.
+        let witness = if stand_in.is_some() { None } else { self.witness(&staged)? };
+        let gate_env = self.open_gate(witness.as_ref().map(Witness::coverage), stand_in.is_some())?;
         let mut conversation = match &self.job.kind {
-            Kind::Agent(agent) => Some(Conversation::begin(self, agent, &staged, gate_env)?),
+            Kind::Agent(agent) if stand_in.is_none() => {
+                Some(Conversation::begin(self, agent, &staged, gate_env)?)
+            }
             _ => None,
         };
         let (mut repairs, mut violations) = (0, Vec::new());
         loop {
-            let invocation = match (&mut conversation, &self.job.kind) {
-                (Some(conversation), _) => conversation.next_turn(self, &violations)?,
-                (None, Kind::Run(command)) => {
+            let invocation = match (stand_in.take(), &mut conversation, &self.job.kind) {
+                (Some(stand_in), ..) => self.play(stand_in, repairs)?,
+                (_, Some(conversation), _) => conversation.next_turn(self, &violations)?,
+                (.., Kind::Run(command)) => {
                     Invocation::of_job(command, self.services.share_streams)
                 }
-                (None, _) => unreachable!("a question is never launched"),
+                _ => unreachable!("a question is never launched"),
             };
             self.take_turn(invocation).await?;
             self.write_patch().await?;
-            let may_repair = conversation.as_ref().is_some_and(|it| repairs < it.repairs());
+            let may_repair =
+                matches!(&self.job.kind, Kind::Agent(agent) if repairs < agent.repairs);
             match self.verify(witness.as_ref(), repairs)? {
                 Verdict::Accepted(outcome) => return Ok(outcome),
                 Verdict::Rejected { repairable: Some(list), .. } if may_repair => violations = list,
                 Verdict::Rejected { refusal, .. } => return Err(refusal.into()),
             }
             repairs += 1;
+            stand_in = self.services.stand_in(self.launch)?;
         }
     }
 
@@ -209,10 +225,14 @@ impl Attempt<'_> {
     fn open_gate(
         &mut self,
         coverage: Option<Arc<Coverage>>,
+        is_stand_in: bool,
     ) -> Result<Vec<(String, String)>, Stop> {
         let (services, job) = (self.services, self.job);
         let mut listeners = self.cell.take_listeners().into_iter();
         let listener = if job.process.providers.is_empty() { None } else { listeners.next() };
+        if let Some(listener) = (!job.delegates.is_empty()).then(|| listeners.next()).flatten() {
+            self.open_calls(listener)?;
+        }
         self.env.extend(self.egress.serve(listeners).to("open the job's `network`")?);
         let Some(listener) = listener else { return Ok(Vec::new()) };
         let own_account = Account::resume(
@@ -237,7 +257,9 @@ impl Attempt<'_> {
                 coverage,
             }),
         });
-        let env = session.env(listener.local_addr().to("find the gate's address")?);
+        let address = listener.local_addr().to("find the gate's address")?;
+        let env = session.env(address);
+        self.tap(&session, address, is_stand_in);
         session.serve(listener).to("open the gate")?;
         self.session = Some(session);
         self.env.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
@@ -249,7 +271,9 @@ impl Attempt<'_> {
         let Some(commit) = &self.base_commit else { return Ok(()) };
         let (clone, staging) =
             (self.cell.folder(Folder::Workspace), self.cell.folder(Folder::Staging));
-        let command = workspace::changes_command(&clone.inside, commit, &staging.inside);
+        let contents = self.cell.folder(Folder::Tmp).inside.join(collect::CHANGED_CONTENTS);
+        let contents = (!self.job.process.secrets.is_empty()).then_some(&*contents);
+        let command = workspace::changes_command(&clone.inside, commit, &staging.inside, contents);
         self.run_aside(command).await.map_err(|stop| match stop {
             Stop::Refused(refusal, _) if code::COMMAND_FAILED.is(&refusal) => {
                 code::WORKSPACE_FAILED

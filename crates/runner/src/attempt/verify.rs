@@ -9,12 +9,13 @@ use sekisho_protocol::{
     code::{self, Code},
 };
 use sekisho_sandbox::Folder;
+use sekisho_workflow::Kind;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{
     Attempt, Stop, blocking_if,
-    collect::{REFUSAL, REPORT, RESULT, Staging},
+    collect::{CHANGED_CONTENTS, REFUSAL, REPORT, RESULT, Staging},
     evidence::Witness,
     output::MAX_RESULT_BYTES,
     usage,
@@ -85,6 +86,14 @@ impl Attempt<'_> {
             result = self.check_result(&mut verification, &mut flaws);
             names = self.check_files(&mut flaws)?;
             self.check_report(witness, &mut verification, &mut flaws)?;
+            let is_mute = result == "".into() && names.is_empty() && verification.report.is_none();
+            if is_mute && flaws.is_empty() && matches!(self.job.kind, Kind::Agent(_)) {
+                flaws.push(Flaw::new(
+                    code::NO_ANSWER,
+                    RESULT,
+                    "the agent gave no final message, result, file or usage report",
+                ));
+            }
         }
 
         let violation = |flaw: &Flaw| Violation {
@@ -261,6 +270,13 @@ impl Attempt<'_> {
                             .on("read", Path::new(name))?,
                     );
                 }
+            }
+            let scratch = patch.map(|_| Staging(self.cell.folder(Folder::Tmp).outside));
+            if let Some(Ok(Some(changed))) = scratch.map(|folder| folder.open(CHANGED_CONTENTS)) {
+                flaws.extend(
+                    self.leak("a changed file of the clone", changed)
+                        .to("read the clone's change")?,
+                );
             }
             Ok(names)
         })

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2046
 # Writes the difference between a commit and a clone's files, whether committed or not.
 set -eu
-clone=$1 base=$2 patch=$3
+clone=$1 base=$2 patch=$3 contents=${4-}
 cd "$clone"
 
 # The job's `env` may have been meant for its own git commands.
@@ -27,3 +27,9 @@ fi
 # Unlike `git diff`, this pays no heed to settings for colour, prefixes or external tools.
 rm -rf "$patch"
 git diff-index --cached --patch --binary --full-index "$base" >"$patch"
+
+# A patch compresses binary files and breaks up lines, so secrets are looked for in this instead.
+if [ -n "$contents" ]; then
+    rm -rf "$contents"
+    git diff-index --cached --diff-filter=d "$base" | cut -d' ' -f4 | git cat-file --batch >"$contents"
+fi
