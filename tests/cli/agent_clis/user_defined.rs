@@ -30,6 +30,7 @@ const EVENTS: &str = "
       - { when: { is: failure }, error: '${{ why }}' }";
 
 #[test]
+#[ignore = "needs python3"]
 fn a_command_alone_reaches_the_gate_and_is_started_afresh_for_a_repair() {
     let script = r#"#!/usr/bin/env python3
 import json, os, sys, urllib.request

@@ -87,6 +87,7 @@ fn a_job_cannot_reach_the_staging_of_one_that_runs_beside_it() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn modes_and_times_change_only_in_its_own_folders() {
     at(WITH_CONTROL, |site| {
         let job = with_input(site);
@@ -200,6 +201,7 @@ fn a_writable_workdir_keeps_its_git_definitions_and_inputs() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_namespace_without_the_mounts_cannot_move_what_they_protect() {
     at(&[Level::Full], |site| {
         // It keeps a handle on the workdir, and drops every mount from its own namespace.

@@ -39,6 +39,7 @@ fn fetch(options: &str, host: impl std::fmt::Display) -> String {
 }
 
 #[test]
+#[ignore = "needs python3 and curl"]
 fn no_socket_of_the_host_is_in_reach() {
     at(WITH_CONTROL, |site| {
         let (web, _) = web_server("127.0.0.1");
@@ -75,6 +76,7 @@ fn no_socket_of_the_host_is_in_reach() {
 }
 
 #[test]
+#[ignore = "needs python3 and curl"]
 fn at_reduced_every_socket_is_tied_to_loopback() {
     at(&[Level::Reduced], |site| {
         site.expect(
@@ -89,6 +91,7 @@ fn at_reduced_every_socket_is_tied_to_loopback() {
 }
 
 #[test]
+#[ignore = "needs python3 and curl"]
 fn jobs_do_not_meet_on_loopback_even_one_after_another() {
     at(&[Level::Full], |site| {
         // The connection that is closed here would keep the port busy for a minute.
@@ -102,6 +105,7 @@ fn jobs_do_not_meet_on_loopback_even_one_after_another() {
 }
 
 #[test]
+#[ignore = "needs python3 and curl"]
 fn only_a_listed_port_of_this_machine_is_forwarded() {
     at(WITH_CONTROL, |site| {
         let ((listed, _), (other, _)) = (web_server("127.0.0.1"), web_server("127.0.0.1"));
@@ -115,6 +119,7 @@ fn only_a_listed_port_of_this_machine_is_forwarded() {
 }
 
 #[test]
+#[ignore = "needs python3 and curl"]
 fn the_proxy_passes_only_listed_hosts() {
     at(CONFINED, |site| {
         let (listed, requests) = web_server("127.0.0.2");
@@ -136,6 +141,7 @@ fn the_proxy_passes_only_listed_hosts() {
 }
 
 #[test]
+#[ignore = "needs python3 and curl"]
 fn all_does_not_cover_a_private_address_even_behind_a_name() {
     at(CONFINED, |site| {
         let (server, requests) = web_server("127.0.0.1");
@@ -152,6 +158,7 @@ fn all_does_not_cover_a_private_address_even_behind_a_name() {
 }
 
 #[test]
+#[ignore = "needs python3 and curl"]
 fn a_provider_is_refused_though_it_is_listed_and_the_refusal_says_so() {
     at(CONFINED, |site| {
         let (server, requests) = web_server("127.0.0.2");

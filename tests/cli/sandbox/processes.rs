@@ -110,6 +110,7 @@ fn the_runner_and_its_environment_are_out_of_reach() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn a_job_inherits_no_terminal_and_no_descriptor() {
     at(&[Level::Full], |site| {
         let refused = ["true < /dev/tty", "echo x >&9"];

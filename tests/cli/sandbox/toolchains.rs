@@ -15,6 +15,7 @@ fn put_on_path(site: &mut Site, folders: &[&str]) {
 
 /// The version managers are stand-ins with the real ones' layouts. The virtual environment is real.
 #[test]
+#[ignore = "needs python3"]
 fn installations_in_the_home_folder_work_without_their_credentials() {
     at(WITH_CONTROL, |site| {
         let reading = |file: &str| format!("#!/bin/sh\ncat $(dirname $(realpath $0))/{file}");
@@ -55,6 +56,7 @@ fn installations_in_the_home_folder_work_without_their_credentials() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn this_machines_own_python_cargo_and_git_work() {
     at(CONFINED, |site| {
         // They may be in the home folder of whoever runs the tests.
