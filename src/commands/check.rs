@@ -35,10 +35,7 @@ impl Args {
         let (plan, diagnostics) = (workflow.loaded.plan.as_ref(), &workflow.loaded.diagnostics);
         if self.json {
             let report = json!({ "ok": plan.is_some(), "diagnostics": diagnostics, "jobs": plan.map(jobs_json) });
-            // The exit code is the verdict, however little of the report was read.
-            ui::print_json([report]).or_else(|error| {
-                if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }
-            })?;
+            ui::unless_closed(ui::print_json([report]))?;
         } else {
             show_diagnostics(&workflow);
             ui::say(match plan {

@@ -85,7 +85,7 @@ impl Args {
                 "untested": untested,
                 "cases": reports,
             });
-            unless_closed(ui::print_json([report]))?;
+            ui::unless_closed(ui::print_json([report]))?;
         }
         let levels: BTreeSet<_> = reports.iter().filter_map(|it| it.sandbox.as_deref()).collect();
         let lesser = levels.into_iter().filter(|level| *level != "full");
@@ -102,8 +102,9 @@ impl Args {
         }
         let tested = found.suites.iter().map(|suite| &suite.workflow);
         let workflows: BTreeSet<_> = tested.chain(&found.untested).cloned().collect();
-        let mistakes = workflows.iter().filter_map(|workflow| checked(workflow, None).err());
-        if let Some(mistake) = mistakes.last() {
+        // Each shows its own diagnostics, so none is passed over.
+        let mistakes = Vec::from_iter(workflows.iter().filter_map(|it| checked(it, None).err()));
+        if let Some(mistake) = mistakes.into_iter().next() {
             return Err(mistake);
         }
         if self.dry_run {
@@ -140,16 +141,8 @@ impl Args {
             ui::say(text);
             return Ok(());
         }
-        unless_closed(ui::print(text))
+        ui::unless_closed(ui::print(text))
     }
-}
-
-/// The exit code is the verdict, however little of the report was read.
-fn unless_closed(printed: std::io::Result<()>) -> std::io::Result<()> {
-    printed.or_else(|error| match error.kind() {
-        std::io::ErrorKind::BrokenPipe => Ok(()),
-        _ => Err(error),
-    })
 }
 
 fn account(report: &CaseReport) -> String {

@@ -35,6 +35,14 @@ pub(crate) fn print_json<T: Serialize>(values: impl IntoIterator<Item = T>) -> i
     stdout.flush()
 }
 
+/// For a command whose exit code is its verdict, however little of its report was read.
+pub(crate) fn unless_closed(printed: io::Result<()>) -> io::Result<()> {
+    printed.or_else(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(error),
+    })
+}
+
 pub(crate) fn print_table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,

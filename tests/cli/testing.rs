@@ -304,7 +304,7 @@ fn a_dry_run_needs_no_cases() {
     assert_eq!(case["jobs"]["look"]["tasks"], json!({ "mocked": 3 }));
     assert_eq!(case["jobs"]["publish"]["generated"], true);
 
-    project.write("flow/workflow.yaml", NEWS.replace("size(with.facts)", "77"));
+    project.write("flow/workflow.yaml", NEWS.replace("size(with.facts)", "7 * 11"));
     let run = project.sekisho(&["test", "flow", "--dry-run", "--json"]);
     run.exits(1).says("it was generated, so write one");
 }

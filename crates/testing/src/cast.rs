@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use sekisho_engine::{Choice, Launch, Phase, TaskState, Wait};
 use sekisho_protocol::TaskName;
 use sekisho_runner::{Casting, StandIn};
@@ -26,7 +26,8 @@ pub(crate) struct Account {
     pub(crate) generated: HashSet<TaskName>,
     /// Those that ran without the `network` that they ask for.
     pub(crate) cut_off: HashSet<TaskName>,
-    pub(crate) problems: IndexSet<String>,
+    /// The first of each job's, by its path: those of its other items would say the same.
+    pub(crate) problems: IndexMap<String, String>,
     turns: HashMap<TaskName, usize>,
     decisions: HashMap<TaskName, usize>,
 }
@@ -45,7 +46,7 @@ impl Casting for Cast {
                 account.cut_off.extend(has_network(&launch.job).then(|| name.clone()));
                 account.played.insert(name, How::Real);
             }
-            Err(problem) => drop(account.problems.insert(problem.clone())),
+            Err(problem) => drop(account.problems.entry(name.path()).or_insert(problem.clone())),
         }
         chosen
     }
@@ -108,7 +109,7 @@ impl Cast {
                 .insert(name.clone(), if choice.is_some() { How::Mocked } else { How::Real });
         }
         if turn == MAX_DECISIONS {
-            account.problems.insert(format!(
+            account.problems.insert(name.path(), format!(
                 "`{name}` still waits after {MAX_DECISIONS} answers: give it a list that ends in \
                  another, or a list of mocks"
             ));

@@ -1,7 +1,8 @@
 //! Mocks and answers made from schemas.
 
-use std::sync::LazyLock;
+use std::{mem::discriminant, sync::LazyLock};
 
+use indexmap::IndexSet;
 use regex::{Captures, Regex};
 use sekisho_contract::{Expr, Schema};
 use sekisho_engine::{Choice, Launch};
@@ -11,7 +12,7 @@ use serde_json::json;
 use crate::mock::Reply;
 
 const TEXT: &str = "example";
-const MAX_VARIANTS: usize = 200;
+const MAX_VARIANTS: usize = 1000;
 
 pub(crate) fn reply(launch: &Launch) -> Result<Reply, String> {
     let mut reply = Reply::default();
@@ -37,41 +38,67 @@ pub(crate) fn answer(task: &Task) -> Option<Choice> {
     }
 }
 
-/// One that passes the checks comes first, and then one that lets the run go on.
+/// Changes one part at a time, for as long as that passes more checks or lets the run go on.
 fn result(launch: &Launch, schema: &Schema) -> Option<Json> {
-    let (job, example) = (&launch.job, schema.example()?);
+    let job = &launch.job;
     let goes_back_if = job.send_back.as_ref().and_then(|it| it.condition.as_ref());
+    let halts_if: Vec<_> = goes_back_if.into_iter().chain(&job.stop_if).collect();
     let shortcomings = |result: &Json| {
         let scope = [&launch.scope[..], &[("result", Value::from(result.clone()))]].concat();
-        let halts = |condition: &Expr| condition.holds(&scope) != Ok(false);
-        let fails_a_check = job.reply.checks.iter().any(|check| check.failure(&scope).is_some());
-        (fails_a_check, goes_back_if.into_iter().chain(&job.stop_if).any(halts))
+        let failed = job.reply.checks.iter().filter(|check| check.failure(&scope).is_some());
+        (failed.count(), halts_if.iter().filter(|it| it.holds(&scope) != Ok(false)).count())
     };
-    let candidates = [example.clone()].into_iter().chain(variants(&example, schema, launch));
-    candidates.filter(|it| schema.validate(it).is_empty()).min_by_key(shortcomings)
-}
-
-/// `value` with one part changed. A check often compares a number with the size of an input, and a
-/// condition a string with one that it spells out.
-fn variants(value: &Json, schema: &Schema, launch: &Launch) -> Vec<Json> {
-    let sizes = launch.task.with.values().filter_map(|input| match input {
-        Value::List(items) => Some(json!(items.len())),
-        Value::Number(number) => Some(json!(number)),
-        _ => None,
-    });
-    let numbers: Vec<_> = sizes.chain([0, 10, 100].map(Json::from)).collect();
-    let mut words = Vec::new();
-    listed_values(schema.json(), &mut words);
+    let conditions = job.reply.checks.iter().map(|check| &check.that);
+    let likely = likely_values(launch, schema, conditions.chain(halts_if.iter().copied()));
     let others = |part: &Json| match part {
         Json::Bool(yes) => vec![json!(!yes)],
-        Json::Number(_) => numbers.clone(),
-        Json::String(_) => words.clone(),
         Json::Array(_) => vec![json!([])],
-        _ => Vec::new(),
+        _ => likely.iter().filter(|it| discriminant(*it) == discriminant(part)).cloned().collect(),
     };
-    vary(value, &others)
+    let mut best = schema.example()?;
+    while shortcomings(&best) != (0, 0) {
+        let variants = vary(&best, &others).into_iter().filter(|it| schema.validate(it).is_empty());
+        match variants.min_by_key(shortcomings) {
+            Some(next) if shortcomings(&next) < shortcomings(&best) => best = next,
+            _ => break,
+        }
+    }
+    Some(best)
 }
 
+/// What a result tends to be compared with: what a condition spells out, or something of an input.
+fn likely_values<'a>(
+    launch: &Launch,
+    schema: &Schema,
+    conditions: impl Iterator<Item = &'a Expr>,
+) -> IndexSet<Json> {
+    static LITERAL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"'([^']*)'|"([^"]*)"|([0-9]+)"#).expect("it is valid"));
+    let mut values = IndexSet::from([0, 2, 100].map(Json::from));
+    for condition in conditions {
+        for found in LITERAL.captures_iter(condition.source()) {
+            values.extend(found.get(1).or(found.get(2)).map(|text| json!(text.as_str())));
+            values.extend(found.get(3).and_then(|digits| digits.as_str().parse::<Json>().ok()));
+        }
+        let paths = condition.paths().iter().filter_map(|path| {
+            let root = launch.scope.iter().find(|(name, _)| *name == path.segments[0])?;
+            path.segments[1..].iter().try_fold(&root.1, |value, field| value.get(field))
+        });
+        for input in paths {
+            values.extend(match input {
+                Value::List(items) => {
+                    [items.len().into(), json!(items.first().map(Value::to_json))]
+                }
+                Value::Map(entries) => [entries.len().into(), json!(entries.keys().next())],
+                scalar => [scalar.to_json(), Json::Null],
+            });
+        }
+    }
+    listed_values(schema.json(), &mut values);
+    values
+}
+
+/// `value` with one part replaced by one of its `others`.
 fn vary(value: &Json, others: &dyn Fn(&Json) -> Vec<Json>) -> Vec<Json> {
     let keys: Vec<Json> = match value {
         Json::Object(fields) => fields.keys().map(|key| json!(key)).collect(),
@@ -92,7 +119,7 @@ fn vary(value: &Json, others: &dyn Fn(&Json) -> Vec<Json>) -> Vec<Json> {
     others(value).into_iter().chain(parts).take(MAX_VARIANTS).collect()
 }
 
-fn listed_values(schema: &Json, found: &mut Vec<Json>) {
+fn listed_values(schema: &Json, found: &mut IndexSet<Json>) {
     found.extend(schema["enum"].as_array().into_iter().flatten().cloned());
     let fields = schema.as_object().into_iter().flat_map(|map| map.values());
     for part in fields.chain(schema.as_array().into_iter().flatten()) {

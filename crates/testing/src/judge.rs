@@ -23,7 +23,7 @@ const REFUSALS: [&str; 2] = ["refusal", "refusals"];
 /// Why the case fails. The first causes come first.
 pub(crate) fn judge(cast: &Cast, run: &Run, history: &History, store: &Store) -> Vec<String> {
     let (case, account) = (&cast.case, lock(&cast.account));
-    let mut failures: Vec<_> = account.problems.iter().cloned().collect();
+    let mut failures: Vec<_> = account.problems.values().cloned().collect();
     failures.extend(cast.player.mismatches());
     if failures.is_empty() {
         failures.extend(run.fault.clone());
@@ -155,7 +155,13 @@ fn ending(run: &Run, account: &Account, is_expected: bool) -> String {
             None => format!("{name}: {}{hint}", task.question().unwrap_or_default()),
         }
     };
-    [heading].into_iter().chain(stops(run).take(MAX_STOPS).map(stop)).collect::<Vec<_>>().join("\n")
+    let placeholders = (!account.generated.is_empty()).then(|| {
+        "generated mocks hold only placeholders: if a job needs more, write that mock in a case \
+         with `generate: true`"
+            .to_owned()
+    });
+    let lines = [heading].into_iter().chain(stops(run).take(MAX_STOPS).map(stop));
+    Vec::from_iter(lines.chain(placeholders)).join("\n")
 }
 
 /// Whether an expectation reads one of these fields of the task's job, or of a job around it.

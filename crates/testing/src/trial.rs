@@ -108,9 +108,10 @@ fn answer(runner: &mut Runner, cast: &Cast, mut run: Run) -> Result<Run, Error> 
             Some(Decision { task: task.name.clone(), on: task.occasion(), by, choice })
         });
         let Some(decision) = decision else { break };
+        let path = decision.task.path();
         match runner.decide(&run, decision) {
             Err(unfit @ Error::Unfit { .. }) => {
-                lock(&cast.account).problems.insert(format!("`answers`: {unfit}"));
+                lock(&cast.account).problems.insert(path, format!("`answers`: {unfit}"));
                 break;
             }
             next => run = next?,

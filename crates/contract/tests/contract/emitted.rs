@@ -59,3 +59,14 @@ fn they_can_be_compared() {
         );
     }
 }
+
+#[test]
+fn each_has_an_example() {
+    for (name, schema, _) in cases() {
+        let example = schema.example().unwrap_or_else(|| panic!("{name}"));
+        assert_eq!(schema.validate(&example), [], "{name}");
+    }
+    let fields = r#"{"done": "boolean", "lines": [{"cents": "integer", "note?": "string"}]}"#;
+    let example = Schema::from_fields(&fields.parse().unwrap()).unwrap().example().unwrap();
+    assert_eq!(example.to_string(), r#"{"done":true,"lines":[{"cents":1,"note":"example"}]}"#);
+}
