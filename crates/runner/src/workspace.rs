@@ -20,6 +20,8 @@ pub(crate) enum WorkspaceError {
     #[error("`workspace` needs git, which could not be started: {0}")]
     Launch(io::Error),
     #[error("there is no folder {}: `repo` is the top folder of a git repository on this machine", .0.display())]
+    NoFolder(PathBuf),
+    #[error("{} is not the top folder of a repository: name that as `repo`, or run `git init` and commit", .0.display())]
     NoRepository(PathBuf),
     #[error("`{reference}` is not a branch, tag or commit of {}", repo.display())]
     NoCommit { repo: PathBuf, reference: String },
@@ -42,6 +44,9 @@ pub(crate) async fn check_out(
     patch: Option<&Path>,
 ) -> Result<String, WorkspaceError> {
     if !repo.is_dir() {
+        return Err(WorkspaceError::NoFolder(repo.to_owned()));
+    }
+    if !is_repository(repo) {
         return Err(WorkspaceError::NoRepository(repo.to_owned()));
     }
     // Bare, it keeps every ref under the name that it has in the source. `--no-local` keeps git
@@ -50,7 +55,7 @@ pub(crate) async fn check_out(
     git.args(["clone", "--quiet", "--bare", "--no-local", "--template="])
         .args(["--config", "remote.origin.fetch=+refs/remotes/*:refs/remotes/*", "--"])
         .args([repo, Path::new(".git")]);
-    run("clone `repo`, which must be the top folder of a repository", &mut git).await?;
+    run("clone `repo`", &mut git).await?;
     let commit = resolve(clone, repo, reference.unwrap_or("HEAD")).await?;
 
     let steps: [&[&str]; 6] = [
@@ -74,6 +79,11 @@ pub(crate) async fn check_out(
     run("check out the files", in_clone(clone).args(["checkout-index", "--all", "--index"]))
         .await?;
     Ok(commit)
+}
+
+pub(crate) fn is_repository(folder: &Path) -> bool {
+    let is_bare = folder.join("HEAD").is_file() && folder.join("objects").is_dir();
+    is_bare || folder.join(".git").exists()
 }
 
 /// Makes a repository of a folder of the Runner's own. The same files always give the same commit.

@@ -1,11 +1,14 @@
 //! One repository cannot be committed inside another, so a test's `repo` may be a plain folder.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use tokio::sync::Mutex;
 
 use super::Copies;
-use crate::{Error, workspace};
+use crate::{
+    Error,
+    workspace::{commit_all, is_repository},
+};
 
 /// Locked while one is made, so that no job clones half of it.
 pub(crate) struct Repositories(Mutex<Copies>);
@@ -24,14 +27,8 @@ impl Repositories {
         tokio::task::block_in_place(|| copies.make(&repo, hidden))?;
         let copy = copies.place_of(repo);
         if copies.hold(&copy) && !is_repository(&copy) {
-            let committed = workspace::commit_all(&copy).await;
-            committed.map_err(|error| Error::Invalid(error.to_string()))?;
+            commit_all(&copy).await.map_err(|error| Error::Invalid(error.to_string()))?;
         }
         Ok(copy)
     }
-}
-
-fn is_repository(folder: &Path) -> bool {
-    let is_bare = folder.join("HEAD").is_file() && folder.join("objects").is_dir();
-    is_bare || folder.join(".git").exists()
 }
