@@ -1,6 +1,6 @@
 use std::{path::PathBuf, process::ExitCode};
 
-use sekisho_workflow::Plan;
+use sekisho_workflow::{Kind, Plan};
 use serde_json::{Value, json};
 
 use super::check;
@@ -46,5 +46,11 @@ fn to_json(plan: &Plan) -> Value {
         .edges()
         .into_iter()
         .map(|edge| json!({ "from": name(edge.from), "to": name(edge.to), "kind": edge.kind }));
-    json!({ "jobs": check::jobs_json(plan), "edges": edges.collect::<Value>() })
+    let mut jobs = check::jobs_json(plan);
+    for job in &plan.jobs {
+        if let Kind::Workflow(inner) = &job.kind {
+            jobs[&job.name]["workflow"] = to_json(inner);
+        }
+    }
+    json!({ "jobs": jobs, "edges": edges.collect::<Value>() })
 }

@@ -54,24 +54,40 @@ impl Plan {
     }
 
     pub fn to_mermaid(&self) -> String {
-        // Nodes go by number, since a job may be called `end`.
+        format!("flowchart TD\n{}", self.mermaid_lines("j", "    "))
+    }
+
+    /// Nodes go by number after `prefix`, since a job may be called `end`.
+    fn mermaid_lines(&self, prefix: &str, indent: &str) -> String {
         let nodes = self.jobs.iter().enumerate().map(|(index, job)| {
-            let (open, close) = match job.kind {
+            let (open, close) = match &job.kind {
                 Kind::Run(_) => ("[", "]"),
                 Kind::Agent(_) => ("([", "])"),
                 Kind::Ask(_) => ("{{", "}}"),
-                Kind::Workflow(_) => ("[[", "]]"),
+                Kind::Workflow(inner) => {
+                    let lines =
+                        inner.mermaid_lines(&format!("{prefix}{index}_"), &format!("{indent}    "));
+                    let title = caption(job, ": ");
+                    return format!(
+                        "{indent}subgraph {prefix}{index} [\"{title}\"]\n{lines}{indent}end\n"
+                    );
+                }
             };
-            format!("    j{index}{open}\"{}\"{close}\n", caption(job, "<br>"))
+            format!("{indent}{prefix}{index}{open}\"{}\"{close}\n", caption(job, "<br>"))
         });
         let edges = self.edges().into_iter().map(|Edge { from, to, kind }| match kind.label() {
-            Some(label) => format!("    j{from} -.->|{label}| j{to}\n"),
-            None => format!("    j{from} --> j{to}\n"),
+            Some(label) => format!("{indent}{prefix}{from} -.->|{label}| {prefix}{to}\n"),
+            None => format!("{indent}{prefix}{from} --> {prefix}{to}\n"),
         });
-        format!("flowchart TD\n{}", nodes.chain(edges).collect::<String>())
+        nodes.chain(edges).collect()
     }
 
     pub fn to_dot(&self) -> String {
+        format!("digraph {{\n{}}}\n", self.dot_lines("", "    "))
+    }
+
+    /// Nodes go by their paths. No edge can end at a cluster, so a `workflow` job is a node in its own.
+    fn dot_lines(&self, prefix: &str, indent: &str) -> String {
         let nodes = self.jobs.iter().map(|job| {
             let shape = match job.kind {
                 Kind::Run(_) => "box",
@@ -79,14 +95,21 @@ impl Plan {
                 Kind::Ask(_) => "hexagon",
                 Kind::Workflow(_) => "box3d",
             };
-            format!("    \"{}\" [shape={shape}, label=\"{}\"];\n", job.name, caption(job, "\\n"))
+            let (path, label) = (format!("{prefix}{}", job.name), caption(job, "\\n"));
+            let node = format!("{indent}\"{path}\" [shape={shape}, label=\"{label}\"];\n");
+            let Kind::Workflow(inner) = &job.kind else { return node };
+            let lines = inner.dot_lines(&format!("{path}/"), &format!("{indent}    "));
+            format!("{indent}subgraph \"cluster {path}\" {{\n    {node}{lines}{indent}}}\n")
         });
         let edges = self.edges().into_iter().map(|Edge { from, to, kind }| {
             let style = kind.label().map(|label| format!(" [style=dashed, label=\"{label}\"]"));
             let (from, to) = (&self.jobs[from].name, &self.jobs[to].name);
-            format!("    \"{from}\" -> \"{to}\"{};\n", style.unwrap_or_default())
+            format!(
+                "{indent}\"{prefix}{from}\" -> \"{prefix}{to}\"{};\n",
+                style.unwrap_or_default()
+            )
         });
-        format!("digraph {{\n{}}}\n", nodes.chain(edges).collect::<String>())
+        nodes.chain(edges).collect()
     }
 }
 

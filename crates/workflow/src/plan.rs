@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use sekisho_agent_cli::Definition;
 use sekisho_contract::{Check, Expr, Grade, Level, Schema, Template};
-use sekisho_protocol::{Budget, Json, ModelName, Provider, Tools};
+use sekisho_protocol::{Budget, Json, ModelName, Provider, Tools, Value};
 use serde::Deserialize;
 
 /// A position in [`Plan::jobs`].
@@ -61,6 +61,25 @@ pub enum InputKind {
 impl InputKind {
     pub fn is_on_disk(self) -> bool {
         matches!(self, Self::File | Self::Files | Self::Dir)
+    }
+
+    /// Null is admitted too, and stands for the default.
+    pub fn admits(self, value: &Value) -> bool {
+        let is_file = |value: &Value| matches!(value, Value::File(_));
+        match (self, value) {
+            (Self::Integer, Value::Number(number)) => {
+                number.as_f64().is_some_and(|it| it.fract() == 0.0)
+            }
+            (Self::Files, Value::List(items)) => items.iter().all(is_file),
+            (Self::Dir, Value::Map(entries)) => entries.values().all(is_file),
+            (Self::Json, _)
+            | (_, Value::Null)
+            | (Self::String, Value::String(_))
+            | (Self::Number, Value::Number(_))
+            | (Self::Boolean, Value::Bool(_))
+            | (Self::File, Value::File(_)) => true,
+            _ => false,
+        }
     }
 
     /// "a list of files": for use in a sentence.

@@ -59,8 +59,8 @@ pub(super) fn authors<'a>(
     written: &Written<'a>,
 ) -> HashMap<Carrier<'a>, Authors> {
     let mut flow = Flow::default();
-    for job in 0..jobs.len() {
-        flow.add_job(job, jobs, &readings[job], written);
+    for (job, readings) in readings.iter().enumerate() {
+        flow.add_job(job, jobs, readings, written);
         flow.add_inner_jobs(job, written);
     }
 

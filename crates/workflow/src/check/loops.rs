@@ -78,7 +78,7 @@ fn check_declared_inputs(sender: &Job, target: &Link, written: &Written, problem
         };
         if let Some(input) = inner.plan.inputs.get(name).filter(|input| !fits(input.kind)) {
             let message = format!(
-                "this loop gives `{}` a `{name}` that is not {}, as its input of that name is",
+                "the input `{name}` of `{}` is {}, which is not what this loop gives it",
                 written.name(target.job),
                 input.kind.description()
             );

@@ -61,7 +61,7 @@ pub(crate) fn tighten(own: &mut Budget, around: &Budget, span: Span, problems: &
     let allow_models = match (own.allow_models.take(), &around.allow_models) {
         (Some(own), Some(around)) if is_among(around, &own) => Some(around.clone()),
         (Some(own), Some(around)) if !is_among(&own, around) => {
-            let message = "`allow_models` here and in the sub-workflow around it each allow what the other does not";
+            let message = "`allow_models` allows a model that the `budget` around it does not";
             let fix = format!("choose from `{}`", around.join("`, `"));
             problems.add(Code::InvalidValue, span, message, fix);
             Some(own)

@@ -1,6 +1,7 @@
 //! Workflows as text in, and plans or diagnostics out.
 
 mod diagnostics;
+mod nesting;
 mod plans;
 mod review;
 mod robustness;

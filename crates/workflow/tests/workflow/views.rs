@@ -40,3 +40,19 @@ jobs:
     );
     insta::assert_snapshot!(plan.to_mermaid() + "\n" + &plan.to_dot());
 }
+
+#[test]
+fn diagrams_show_calls_and_the_jobs_of_sub_workflows() {
+    let inner = "
+jobs:
+  lead: { run: make, delegates: [helper] }
+  helper: { run: make, on_demand: true }
+";
+    let outer = "
+jobs:
+  list: { run: make }
+  every: { workflow: inner.yaml, each: '[1]', needs: [list] }
+";
+    let plan = crate::plan_of(&crate::folder(outer, &[("inner.yaml", inner)]));
+    insta::assert_snapshot!(plan.to_mermaid() + "\n" + &plan.to_dot());
+}
