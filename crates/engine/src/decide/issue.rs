@@ -9,7 +9,7 @@ use sekisho_protocol::{
 use sekisho_workflow::{Job, Kind, Workspace};
 use serde_json::json;
 
-use super::{At, Engine, scope::Scope};
+use super::{At, Engine, nesting::check_inputs, scope::Scope};
 use crate::{Launch, TaskState, WorkspaceSource};
 
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(250);
@@ -84,7 +84,8 @@ impl Engine {
             answer_schema: None,
         };
         match &job.kind {
-            Kind::Run(_) | Kind::Workflow(_) => {}
+            Kind::Run(_) => {}
+            Kind::Workflow(inner) => check_inputs(inner, &task.with)?,
             Kind::Ask(question) => {
                 task.question = Some(scope.render("ask", question)?);
                 task.answer_schema = job.reply.schema.as_ref().map(|schema| schema.json().clone());

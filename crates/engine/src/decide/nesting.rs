@@ -3,8 +3,10 @@
 
 use std::ops::Range;
 
-use sekisho_protocol::{Event, JobOutline, Refusal, TaskName, Value};
+use indexmap::IndexMap;
+use sekisho_protocol::{Event, JobOutline, Refusal, TaskName, Value, code};
 use sekisho_workflow::{JobIndex, Kind, Plan};
+use serde_json::json;
 
 use super::{At, Engine, Lane};
 use crate::{Definition, Phase, Prospect, Wait};
@@ -17,6 +19,19 @@ pub(super) fn outlines(plan: &Plan) -> Vec<JobOutline> {
         on_demand: job.on_demand.is_some(),
     };
     plan.jobs.iter().map(outline).collect()
+}
+
+/// `check` could not tell the type of every value that is bound.
+pub(super) fn check_inputs(plan: &Plan, with: &IndexMap<String, Value>) -> Result<(), Refusal> {
+    for (name, value) in with {
+        if let Some(input) = plan.inputs.get(name).filter(|input| !input.kind.admits(value)) {
+            let (wanted, given) = (input.kind.description(), value.kind());
+            return Err(code::INPUT_INVALID
+                .because(format!("the input `{name}` must be {wanted}, and this is {given}"))
+                .with_context(json!({ "input": name })));
+        }
+    }
+    Ok(())
 }
 
 impl Engine {

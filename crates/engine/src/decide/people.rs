@@ -148,6 +148,8 @@ impl Engine {
             Ruling::Again => {
                 self.rule_out_effect(at);
                 self.requeue(at, decided, Requeue::Person);
+                // A sub-workflow would otherwise meet the same refusal again.
+                self.tasks_below(at).into_iter().for_each(|inner| self.take_up(inner, true));
             }
         }
     }

@@ -90,7 +90,7 @@ impl Engine {
         engine
     }
 
-    fn take_up(&mut self, at: At, redo: bool) {
+    pub(super) fn take_up(&mut self, at: At, redo: bool) {
         let task = self.task(at);
         let again = match task.phase {
             // Its caller will ask again, if it still wants to know.
