@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sekisho_protocol::{Body, Event, Json, Refusal, Requeue, TaskName, Value, code};
-use sekisho_workflow::{Job, Plan};
+use sekisho_workflow::{Job, Kind, Plan};
 use serde_json::json;
 
 use super::{At, Engine};
@@ -43,6 +43,8 @@ impl Decision {
         let performer = run.jobs.get_index_of(task.fallback.as_deref().unwrap_or(&task.name.job));
         let job = &Definition::of(plan, run, performer.ok_or(Unfit::NotWaiting)?);
         let is_typed = job.reply.schema.is_some();
+        // A person can give no files, and no schema says what a sub-workflow's outputs are.
+        let is_result_enough = job.reply.files.is_empty() && !matches!(job.kind, Kind::Workflow(_));
         match (wait, &self.choice) {
             (Wait::Parked(_), _) => Err(Unfit::NotWaiting),
 
@@ -58,7 +60,7 @@ impl Decision {
 
             (Wait::Escalation, Choice::Approve | Choice::Retry) => Ok(Ruling::Again),
             (Wait::Escalation, Choice::Fail) => Ok(Ruling::Reject(None)),
-            (Wait::Escalation, Choice::Answer(answer)) if job.reply.files.is_empty() => {
+            (Wait::Escalation, Choice::Answer(answer)) if is_result_enough => {
                 validated(job, answer)
             }
             (Wait::Escalation, _) => Err(Unfit::Needs("`approve`, to try again, or `reject`")),
