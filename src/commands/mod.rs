@@ -1,5 +1,6 @@
 //! The commands, a file for each.
 
+mod call;
 mod cancel;
 mod check;
 mod completions;
@@ -23,6 +24,7 @@ mod schema;
 mod sends;
 mod show;
 mod sitting;
+mod test;
 
 use clap::{Parser, Subcommand};
 use sekisho_engine::Run;
@@ -44,6 +46,7 @@ enum Command {
     Init(init::Args),
     Check(check::Args),
     Graph(graph::Args),
+    Test(test::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
     Manual(manual::Args),
@@ -52,6 +55,7 @@ enum Command {
     Resume(resume::Args),
     Rerun(rerun::Args),
     Cancel(cancel::Args),
+    Call(call::Args),
 
     Inbox(inbox::Args),
     Approve(decide::Approve),
@@ -81,11 +85,13 @@ impl Cli {
             Command::Graph(args) => args.run(),
             Command::Completions(args) => args.run(),
             Command::Manual(args) => args.run(),
+            Command::Test(args) => args.run(),
             Command::Doctor(args) => args.run(),
             Command::Run(args) => args.run(),
             Command::Resume(args) => args.run(),
             Command::Rerun(args) => args.run(),
             Command::Cancel(args) => args.run(),
+            Command::Call(args) => args.run(),
             Command::Inbox(args) => args.run(),
             Command::Approve(args) => args.run(),
             Command::Reject(args) => args.run(),

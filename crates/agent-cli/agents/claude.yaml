@@ -31,6 +31,9 @@ files:
     # The check goes straight to Anthropic. The job's `network` decides what may be fetched.
     skipWebFetchPreflight: true
 variants:
+  # A call may outlast the two minutes that it gives a command. The job's `timeout` still holds.
+  - when: { delegates: true }
+    env: { BASH_DEFAULT_TIMEOUT_MS: 86400000, BASH_MAX_TIMEOUT_MS: 86400000 }
   # It words its requests differently under a login, so it must believe that it has one.
   - when: { login: true }
     env: { ANTHROPIC_API_KEY: "", CLAUDE_CODE_OAUTH_TOKEN: "${{ api_key }}" }

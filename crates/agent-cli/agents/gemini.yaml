@@ -19,6 +19,11 @@ files:
     rule:
       # These run at the provider, where the gate cannot see.
       - { toolName: [google_web_search, web_fetch], decision: deny, priority: 999 }
+variants:
+  # It ends a command after five silent minutes, and a call is silent. The job's `timeout` still holds.
+  - when: { delegates: true }
+    files:
+      .gemini/settings.json: { tools: { shell: { inactivityTimeout: 86400 } } }
 output:
   - when: { type: init }
     session: ${{ session_id }}

@@ -27,6 +27,9 @@ env:
               input: ${{ compact_at }}
               output: ${{ output_limit }}
 variants:
+  # A call may outlast the two minutes that it gives a command. The job's `timeout` still holds.
+  - when: { delegates: true }
+    env: { OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS: 86400000 }
   - when: { provider: openai }
     env:
       OPENCODE_CONFIG_CONTENT: { provider: { sekisho: { npm: "@ai-sdk/openai" } } }

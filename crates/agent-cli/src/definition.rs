@@ -116,6 +116,7 @@ pub(crate) struct Condition {
     pub(crate) auto_review: Option<bool>,
     pub(crate) workdir_writable: Option<bool>,
     pub(crate) login: Option<bool>,
+    pub(crate) delegates: Option<bool>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

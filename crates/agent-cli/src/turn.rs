@@ -156,6 +156,7 @@ impl Condition {
             && self.auto_review.is_none_or(|on| on == setting.auto_review)
             && self.workdir_writable.is_none_or(|on| on == setting.workdir_writable)
             && self.login.is_none_or(|on| on == setting.login)
+            && self.delegates.is_none_or(|on| on != setting.brief.delegates.is_empty())
     }
 }
 

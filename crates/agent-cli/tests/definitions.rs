@@ -24,6 +24,7 @@ fn brief(api: Api) -> Brief {
         api,
         model: "large".into(),
         tools: Tools::default(),
+        delegates: Vec::new(),
     }
 }
 

@@ -21,6 +21,14 @@ pub struct Brief {
     /// The name that the provider knows it by.
     pub model: String,
     pub tools: Tools,
+    pub delegates: Vec<BriefDelegate>,
+}
+
+impl Brief {
+    /// Whether the built-in agent offers the model any tool.
+    pub fn has_tools(&self) -> bool {
+        self.tools != Tools::default() || !self.delegates.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +38,16 @@ pub struct BriefInput {
     pub path: PathBuf,
     /// A required input is owed an entry in the usage report.
     pub required: bool,
+}
+
+/// A job that the agent may call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BriefDelegate {
+    pub name: String,
+    pub description: Option<String>,
+    /// Stands alone, like the result's.
+    pub request_schema: Option<Json>,
+    pub max_calls: usize,
 }
 
 /// What the built-in agent may do besides answering.

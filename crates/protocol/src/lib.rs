@@ -2,6 +2,7 @@
 
 mod brief;
 mod budget;
+mod call;
 pub mod code;
 mod envelope;
 mod event;
@@ -17,6 +18,7 @@ mod value;
 
 pub use brief::*;
 pub use budget::*;
+pub use call::*;
 pub use envelope::*;
 pub use event::*;
 pub use file::*;

@@ -10,9 +10,9 @@ use cap_std::{
     fs::{Dir, OpenOptions},
 };
 use sekisho_agent_cli::{Setting, Transcript};
-use sekisho_protocol::{Brief, BriefInput, code};
+use sekisho_protocol::{Brief, BriefDelegate, BriefInput, code};
 use sekisho_sandbox::{Folder, Level};
-use sekisho_workflow::{Agent, Workspace};
+use sekisho_workflow::{Agent, Delegate, Workspace};
 use serde_json::json;
 
 use super::{
@@ -52,6 +52,16 @@ impl<'a> Conversation<'a> {
             path: folder.inside.join(&input.whole),
             required: input.required,
         };
+        let delegate = |delegate: &Delegate| {
+            let callee = &attempt.launch.job.plan().jobs[delegate.job];
+            let request = callee.on_demand.as_ref().and_then(|it| it.request.as_ref());
+            BriefDelegate {
+                name: callee.name.clone(),
+                description: callee.description.clone(),
+                request_schema: request.map(|schema| schema.json().clone()),
+                max_calls: delegate.max_calls,
+            }
+        };
         let brief = Brief {
             prompt: attempt.launch.task.prompt.clone().unwrap_or_default(),
             inputs: inputs.iter().map(input).collect(),
@@ -62,6 +72,7 @@ impl<'a> Conversation<'a> {
             api,
             model: model.name.clone(),
             tools: agent.tools.clone(),
+            delegates: attempt.job.delegates.iter().map(delegate).collect(),
         };
         stage::write(&folder.outside.join(BRIEF_FILE), json!(brief).to_string())?;
         Ok(Self {
@@ -71,10 +82,6 @@ impl<'a> Conversation<'a> {
             input_limit: session.input_limit(model),
             output_limit: session.output_cap(model),
         })
-    }
-
-    pub(super) fn repairs(&self) -> u32 {
-        self.agent.repairs
     }
 
     /// The first turn or, after one, a turn that asks for `violations` to be mended.

@@ -10,6 +10,7 @@ use serde_json::json;
 
 const MASK: &[u8] = b"***";
 
+#[derive(Clone)]
 pub(super) struct Secrets {
     /// Each secret's name with one of its spellings: as it is, and as JSON escapes it.
     spellings: Vec<(String, String)>,
