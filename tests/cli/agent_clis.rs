@@ -222,6 +222,27 @@ fn leaves_a_rejected_key_to_the_gate_to_explain(cli: Cli) {
     assert_eq!(run["jobs"]["work"]["refusal"]["code"], "key_rejected");
 }
 
+fn calls_a_delegate(cli: Cli) {
+    let provider = MockProvider::sequence([
+        cli.run("sekisho call shout - <<'EOF'\n{\"word\": \"tide\"}\nEOF"),
+        Reply::text("Done."),
+    ]);
+    let jobs = "
+    delegates: [shout]
+  shout:
+    on_demand: true
+    description: Puts a word in capitals.
+    request: { fields: { word: string } }
+    with: { word: item.word }
+    run: echo \"$INPUT_WORD\" | tr a-z A-Z";
+
+    cli.project(jobs).provider(&provider).run(&[]).exits(0);
+
+    let sends = provider.generations();
+    assert!(sends[0].contains("shout (at most 10 call(s)): Puts a word in capitals."));
+    assert!(sends[1].contains(r#""result":"TIDE""#), "{}", sends[1].text());
+}
+
 macro_rules! each_cli {
     ($($module:ident: $cli:ident),*) => {$(
         mod $module {
@@ -229,6 +250,7 @@ macro_rules! each_cli {
 
             each_cli!(@test delivers_after_a_repair, $cli, "full");
             each_cli!(@test refuses, $cli);
+            each_cli!(@test calls_a_delegate, $cli);
             each_cli!(@test heeds_a_projects_instructions_but_not_its_settings, $cli);
             each_cli!(@test works_in_a_clone, $cli);
             each_cli!(@test leaves_a_rejected_key_to_the_gate_to_explain, $cli);

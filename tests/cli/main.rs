@@ -5,6 +5,7 @@ mod authoring;
 mod builtin_agent;
 mod builtin_agent_tools;
 mod count;
+mod delegation;
 mod digest;
 mod examples;
 mod schema;

@@ -11,7 +11,7 @@ use sekisho_protocol::{
 use sekisho_workflow::{JobIndex, Kind, Route};
 
 use super::{At, Engine, Sources, issue::schema_name};
-use crate::{Memory, Outcome, Prospect};
+use crate::{Memory, Outcome, Phase, Prospect};
 
 impl Engine {
     pub(super) fn finish(&mut self, task: MessageId, outcome: Outcome) {
@@ -34,6 +34,8 @@ impl Engine {
                     code::INTERRUPTED.because("the run was cancelled while this job was running");
                 self.refuse(at, refusal, Prospect::Lasting);
             }
+            // A call that was dropped, and has been asked for again since.
+            Outcome::Aborted { .. } if self.task(at).phase == Phase::Pending => {}
             Outcome::Aborted { .. } => {
                 self.rule_out_effect(at);
                 self.tell(at, Event::Abandoned {});

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use sekisho_protocol::{Event, RunId, TaskName, code};
-use sekisho_workflow::JobIndex;
+use sekisho_workflow::{JobIndex, Plan};
 use serde_json::json;
 
 use super::{At, Engine};
@@ -18,7 +18,7 @@ pub(super) struct Precedent {
 }
 
 impl Precedent {
-    pub(super) fn new(earlier: Run, run: &Run, graph: &Graph) -> Self {
+    pub(super) fn new(earlier: Run, run: &Run, plan: &Plan, graph: &Graph) -> Self {
         let named = run.start.rerun.iter().flat_map(|rerun| rerun.from.iter().chain(&rerun.repeat));
         let outermost = named.filter_map(|path| run.jobs.get_index_of(path.split('/').next()?));
         let acted = earlier
@@ -27,7 +27,7 @@ impl Precedent {
             .filter(|job| has_acted(job))
             .map(|job| job.whole.name.path())
             .collect();
-        Self { run: earlier, redone: graph.descendants(outermost), acted }
+        Self { run: earlier, redone: graph.descendants(with_callers(plan, outermost)), acted }
     }
 }
 
@@ -149,6 +149,19 @@ impl Engine {
             .with_context(json!({ "run": done_in, "rerun": rerun }));
         self.refuse(at, refusal, Prospect::Lasting);
     }
+}
+
+/// A callee is done again only by being called again.
+fn with_callers(plan: &Plan, jobs: impl Iterator<Item = JobIndex>) -> HashSet<JobIndex> {
+    let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(jobs));
+    while let Some(job) = pending.pop() {
+        if found.insert(job) {
+            let calls_it =
+                |caller: &JobIndex| plan.jobs[*caller].delegates.iter().any(|it| it.job == job);
+            pending.extend((0..plan.jobs.len()).filter(calls_it));
+        }
+    }
+    found
 }
 
 fn has_acted(job: &JobState) -> bool {

@@ -85,8 +85,9 @@ impl Engine {
             now,
         };
         engine.adopt_new_jobs();
-        engine.precedent =
-            settings.precedent.map(|earlier| Precedent::new(earlier, &engine.run, &engine.graph));
+        engine.precedent = settings
+            .precedent
+            .map(|earlier| Precedent::new(earlier, &engine.run, &engine.plan, &engine.graph));
         engine
     }
 
