@@ -288,3 +288,18 @@ fn a_bill_above_the_hold_is_said_to_have_passed_the_limit() {
 
     Project::new(workflow).provider(&mock).run(&[]).exits(0).says("over its `max_cost` of $0.10");
 }
+
+#[test]
+fn an_irreversible_agent_gets_no_repair_turn_and_a_missing_program_leaves_no_doubt() {
+    let mock = MockProvider::start(|_| Reply::text("no JSON"));
+    let job = "{ prompt: Pay., model: openai/gpt-5-mini, result: { fields: { id: string } }, irreversible: true }";
+
+    Project::new(&format!("jobs: {{ pay: {job} }}"))
+        .provider(&mock)
+        .run(&[])
+        .exits(4)
+        .says("unknown");
+    Project::new("jobs: { pay: { run: [./absent], irreversible: true } }").run(&[]).exits(1);
+
+    assert_eq!(mock.generations().len(), 1);
+}

@@ -36,6 +36,7 @@ fn copy(from: &Path, to: &Path) {
 fn relocate(state: &Path, from: &str, to: &str) {
     let journal = rusqlite::Connection::open(state.join("journal.db")).unwrap();
     journal.execute("UPDATE messages SET line = replace(line, ?, ?)", [from, to]).unwrap();
+    journal.execute("UPDATE runs SET summary = replace(summary, ?, ?)", [from, to]).unwrap();
     journal.execute_batch("VACUUM").unwrap();
 }
 

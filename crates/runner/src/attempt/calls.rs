@@ -100,8 +100,8 @@ impl Attempt<'_> {
         fs::create_dir(&folder)
             .and_then(|()| symlink(&self.services.executable, folder.join("sekisho")))
             .on("create", &folder)?;
-        let environment = self.services.sandbox.environment().iter().chain(&self.env);
-        let usual = environment.filter(|(name, _)| name == "PATH").next_back();
+        let mut environment = self.services.sandbox.environment().iter().chain(&self.env);
+        let usual = environment.rfind(|(name, _)| name == "PATH");
         let usual = usual.into_iter().flat_map(|(_, path)| env::split_paths(path));
         env::join_paths([inputs.inside.join(PROGRAM_FOLDER)].into_iter().chain(usual))
             .map_err(io::Error::other)

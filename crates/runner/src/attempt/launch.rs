@@ -13,7 +13,10 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use sekisho_engine::Prospect;
 use sekisho_gate::{Fault, Verdict};
 use sekisho_protocol::{Refusal, code};
-use sekisho_sandbox::Exit;
+use sekisho_sandbox::{
+    Error::{NotExecutable, NotFound},
+    Exit,
+};
 use sekisho_workflow::{Command, Kind};
 use serde_json::json;
 use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver, time::Instant};
@@ -119,8 +122,14 @@ impl Attempt<'_> {
             stdout: stdout_end,
             stderr: stderr_end,
         };
+        // It counts as launched from before the attempt to start it, unless that finds no program.
+        let earlier = self.launched_at;
         let launched_at = *self.launched_at.get_or_insert_with(Instant::now);
-        self.cell.spawn(command).await?;
+        self.cell.spawn(command).await.inspect_err(|error| {
+            if matches!(error, NotFound { .. } | NotExecutable { .. }) {
+                self.launched_at = earlier;
+            }
+        })?;
 
         let (mut out, mut err) = (Vec::with_capacity(READ_BYTES), Vec::with_capacity(READ_BYTES));
         let (mut out_is_open, mut err_is_open, mut exit) = (true, true, None);
@@ -206,7 +215,11 @@ impl Attempt<'_> {
         context["output"] = self.output.tail().into();
         let reason = last_words.map_or(what.clone(), |words| {
             let is_stray_write = words.contains("Read-only file system");
-            let hint = if is_stray_write { " (a job writes to $SEKISHO_STAGING, $TMPDIR and $HOME)" } else { "" };
+            let hint = if is_stray_write {
+                " (a job writes to $SEKISHO_STAGING, $TMPDIR and $HOME)"
+            } else {
+                ""
+            };
             format!("{what}: {words}{hint}")
         });
         Some(Stop::Refused(

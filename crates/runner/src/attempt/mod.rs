@@ -3,6 +3,7 @@
 mod agent;
 mod calls;
 mod collect;
+mod connect;
 mod coverage;
 mod evidence;
 mod launch;
@@ -20,7 +21,7 @@ use std::{ffi::OsString, path::PathBuf, sync::Arc};
 pub(crate) use evidence::Watcher;
 pub(crate) use launch::argv_of;
 use sekisho_engine::{Input, Launch, Outcome, Prospect};
-use sekisho_gate::{Account, Session, SessionConfig};
+use sekisho_gate::Session;
 use sekisho_protocol::{Event, Refusal, code};
 use sekisho_sandbox::{Cell, Folder};
 use sekisho_workflow::{Job, Kind, Network};
@@ -28,14 +29,12 @@ use tokio::{sync::oneshot, time::Instant};
 pub use wiretap::{Scene, Wiretap};
 
 use self::{
-    agent::Conversation, calls::Calls, coverage::Coverage, evidence::Witness, launch::Invocation,
-    ledger::JournalLedger, output::Output, secrets::Secrets, verify::Verdict,
+    agent::Conversation, calls::Calls, evidence::Witness, launch::Invocation, output::Output,
+    secrets::Secrets, verify::Verdict,
 };
 use crate::{
     Error, StandIn,
     egress::Egress,
-    error::Context,
-    login,
     services::Services,
     sitting::{Report, Reporter},
     workspace,
@@ -102,9 +101,7 @@ impl From<sekisho_sandbox::Error> for Stop {
 impl Stop {
     fn outcome(self, started: bool) -> Outcome {
         match self {
-            Self::Refused(refusal, _) if !started || code::COMMAND_NOT_FOUND.is(&refusal) => {
-                Outcome::NotStarted(refusal)
-            }
+            Self::Refused(refusal, _) if !started => Outcome::NotStarted(refusal),
             Self::Refused(refusal, prospect) => Outcome::Refused { refusal, prospect },
             Self::Aborted => Outcome::Aborted { started },
             Self::Fault(error) => faulted(&error, started),
@@ -190,7 +187,7 @@ impl Attempt<'_> {
         let staged = self.stage().await?;
         // A stand-in reads nothing, so there is no evidence for or against its report.
         let witness = if stand_in.is_some() { None } else { self.witness(&staged)? };
-        let gate_env = self.open_gate(witness.as_ref().map(Witness::coverage), stand_in.is_some())?;
+        let gate_env = self.connect(witness.as_ref().map(Witness::coverage), stand_in.is_some())?;
         let mut conversation = match &self.job.kind {
             Kind::Agent(agent) if stand_in.is_none() => {
                 Some(Conversation::begin(self, agent, &staged, gate_env)?)
@@ -209,8 +206,9 @@ impl Attempt<'_> {
             };
             self.take_turn(invocation).await?;
             self.write_patch().await?;
-            let may_repair =
-                matches!(&self.job.kind, Kind::Agent(agent) if repairs < agent.repairs);
+            // Another turn is another start, which an irreversible job never gets unasked.
+            let may_repair = !self.job.irreversible
+                && matches!(&self.job.kind, Kind::Agent(agent) if repairs < agent.repairs);
             match self.verify(witness.as_ref(), repairs)? {
                 Verdict::Accepted(outcome) => return Ok(outcome),
                 Verdict::Rejected { repairable: Some(list), .. } if may_repair => violations = list,
@@ -219,51 +217,6 @@ impl Attempt<'_> {
             repairs += 1;
             stand_in = self.services.stand_in(self.launch)?;
         }
-    }
-
-    /// Returns the variables that lead to the gate, which every command of the attempt gets too.
-    fn open_gate(
-        &mut self,
-        coverage: Option<Arc<Coverage>>,
-        is_stand_in: bool,
-    ) -> Result<Vec<(String, String)>, Stop> {
-        let (services, job) = (self.services, self.job);
-        let mut listeners = self.cell.take_listeners().into_iter();
-        let listener = if job.process.providers.is_empty() { None } else { listeners.next() };
-        if let Some(listener) = (!job.delegates.is_empty()).then(|| listeners.next()).flatten() {
-            self.open_calls(listener)?;
-        }
-        self.env.extend(self.egress.serve(listeners).to("open the job's `network`")?);
-        let Some(listener) = listener else { return Ok(Vec::new()) };
-        let own_account = Account::resume(
-            format!("`{}`", self.launch.name),
-            &job.budget,
-            self.launch.spent.clone(),
-        );
-        let logged_in = login::gate_for(job, &services.plan, &services.gate)?;
-        self.has_login = logged_in.is_some();
-        let session = logged_in.as_ref().unwrap_or(&services.gate).session(SessionConfig {
-            providers: job.process.providers.clone(),
-            own_model: match &job.kind {
-                Kind::Agent(agent) => Some(agent.model.clone()),
-                _ => None,
-            },
-            workflow: services.budget.clone(),
-            job: job.budget.clone(),
-            accounts: vec![services.account.clone(), own_account],
-            ledger: Arc::new(JournalLedger {
-                task: self.launch.message.id,
-                reporter: self.reporter.clone(),
-                coverage,
-            }),
-        });
-        let address = listener.local_addr().to("find the gate's address")?;
-        let env = session.env(address);
-        self.tap(&session, address, is_stand_in);
-        session.serve(listener).to("open the gate")?;
-        self.session = Some(session);
-        self.env.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
-        Ok(env)
     }
 
     /// Git runs in the sandbox, since the clone's settings and hooks are the job's by now.
