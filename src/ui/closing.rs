@@ -34,7 +34,12 @@ pub(crate) fn closing(run: &Run) -> String {
             .map(|task| format!("  the `stop_if` of {task} held, so nothing is published")),
     );
     let waiting = run.tasks().filter(|task| matches!(task.phase, Phase::Waiting(_)));
-    let stops = waiting.chain(run.failures()).map(|task| stop(run, task));
+    // These have yet to be weighed against `min_success`, so no job has failed for them so far.
+    let unfinished =
+        run.jobs.values().filter(|job| job.whole.phase == Phase::FannedOut && !run.is_running());
+    let refused_items =
+        unfinished.flat_map(|job| job.items.values()).filter(|item| item.is_failure());
+    let stops = waiting.chain(run.failures()).chain(refused_items).map(|task| stop(run, task));
     lines.extend(at_most(stops, &format!("sekisho show {id}")));
     match run.status {
         RunStatus::Cancelled | RunStatus::Interrupted => {
@@ -130,7 +135,8 @@ fn remedies(run: &Run, task: &TaskState, refusal: &Refusal) -> Vec<String> {
     let mut items =
         run.jobs[&task.name.job].items.values().filter_map(|item| item.refusal.as_deref());
     let refusal = items.find(|item| item.origin == refusal.origin).unwrap_or(refusal);
-    let (id, job) = (run.id, shell_word(&task.name.job));
+    let (id, job) =
+        (run.id, shell_word(task.name.steps().next().map_or("", |(outermost, _)| outermost)));
     let (sends, resume) = (format!("sekisho sends {id}"), format!("sekisho resume {id}"));
     let rerun = |after: &str| format!("sekisho rerun {id} --from {job}  # after {after}");
     let is_settled = [

@@ -111,7 +111,7 @@ impl Runner<'_> {
         if let Some(name) = rerun.from.iter().chain(&rerun.repeat).find(|path| find(path).is_none())
         {
             return Err(Error::Invalid(format!(
-                "the workflow has no job `{name}`: `sekisho graph` shows its jobs"
+                "the workflow has no job `{name}`: write `JOB` or `OUTER/INNER`, without item keys"
             )));
         }
         if let Some((outer, _)) = rerun.from.iter().find_map(|path| path.split_once('/')) {
@@ -119,11 +119,15 @@ impl Runner<'_> {
                 "a sub-workflow is done again as a whole: use `--from {outer}`"
             )));
         }
-        if let Some(job) = rerun.repeat.iter().filter_map(find).find(|job| job.once.is_some()) {
-            return Err(Error::Invalid(format!(
-                "`{}` has a `once` key, so it is never repeated",
-                job.name
-            )));
+        for job in rerun.repeat.iter().filter_map(find) {
+            let why = match job {
+                Job { once: Some(_), .. } => "has a `once` key, so it is never repeated",
+                Job { irreversible: false, .. } => {
+                    "is not irreversible, so `--from` is enough to do it again"
+                }
+                _ => continue,
+            };
+            return Err(Error::Invalid(format!("`{}` {why}", job.name)));
         }
         self.start(new, Some(rerun))
     }

@@ -160,7 +160,9 @@ impl Run {
             // Its callers deal with its refusals.
             _ if job.outline.on_demand && !job.items.is_empty() => {
                 let has = |status: &JobStatus| items().any(|item| item == *status);
-                let outcome = [JobStatus::Running, JobStatus::Succeeded].into_iter().find(has);
+                let outcome = [JobStatus::Running, JobStatus::Pending, JobStatus::Succeeded]
+                    .into_iter()
+                    .find(has);
                 outcome.or_else(|| items().next_back()).unwrap_or(JobStatus::Skipped)
             }
             _ => self.status_of_task(self.face_of(job)),
