@@ -7,7 +7,8 @@ use sekisho_mock_provider::{MockProvider, Reply};
 use serde_json::{Value, json};
 
 use crate::{
-    builtin_agent::MODELS,
+    builtin_agent::{MODELS, answer},
+    examples::copy_of,
     support::{Outside, Project, processes_with, wait_until},
 };
 
@@ -274,4 +275,51 @@ fn the_built_in_agent_makes_the_calls_of_one_turn_in_parallel_on_every_api() {
             assert!(second.contains(text), "{model}: {text}");
         }
     }
+}
+
+#[test]
+fn a_call_that_its_caller_left_open_is_made_again_by_the_next_attempt() {
+    let script = r#"if grep -q '"attempt":2' "$SEKISHO_TASK"; then exec sekisho call helper 0; fi
+        sekisho call helper 0 & until [ -e leave ]; do sleep 0.1; done; exit 1"#;
+    let helper = r#"run: 'grep -q ''"attempt":2'' "$SEKISHO_TASK" || sleep 600; echo again'"#;
+    let project = project("delegates: { helper: { max_calls: 1 } }, retries: 1", script, helper);
+    let run = project.spawn(&["run", "flow", "--json"]);
+    wait_until("the callee runs", || project.show()["jobs"]["helper"]["status"] == "running");
+
+    project.write("flow/leave", "");
+
+    assert_eq!(outcomes(&run.finish().exits(0).json()), json!(["again"]));
+}
+
+#[test]
+fn the_research_example_runs_and_its_recording_replays() {
+    let mock = MockProvider::start(|request| {
+        let ask = |document| json!({ "document": document, "question": "What does it say?" });
+        let is_lead = request.contains("call_researcher");
+        answer(match () {
+            () if is_lead && request.contains("no fares") && request.contains("in May.") => {
+                json!({ "answer": "Yes.", "sources": ["tarnby-light.md"], "unanswered": ["fare"] })
+            }
+            () if is_lead => {
+                return Reply::tool("call_researcher", ask("tarnby-light.md"))
+                    .and_tool("call_researcher", ask("orrow-ferry.md"));
+            }
+            () if request.contains("212 steps") => {
+                json!({ "finding": "Open in May.", "quote": "April" })
+            }
+            () => json!({ "refusal": { "code": "not_covered", "reason": "no fares" } }),
+        })
+    });
+    let project = copy_of("research").provider(&mock);
+
+    let run = project.run(&["--record", "recording.json"]).exits(0).json();
+
+    assert_eq!(run["jobs"]["lead"]["result"]["unanswered"], json!(["fare"]));
+    assert_eq!(run["jobs"]["researcher"]["refusals"][0]["code"], "not_covered");
+    let case = "cases: [{ name: again, replay: a.json, expect: ['size(sends) == 4'] }]";
+    copy_of("research")
+        .file("flow/tests/a.json", project.read("recording.json"))
+        .file("flow/tests/a.test.yaml", case)
+        .sekisho(&["test", "flow", "--case", "again"])
+        .exits(0);
 }

@@ -72,7 +72,7 @@ fn an_example_that_is_broken_fails_its_tests() {
 }
 
 /// With a copy of that example as its workflow.
-fn copy_of(example: &str) -> Project {
+pub fn copy_of(example: &str) -> Project {
     let project = Project::new("");
     let example = repository().join("examples").join(example);
     let copied = Command::new("cp").arg("-RT").arg(example).arg(project.path("flow")).status();
