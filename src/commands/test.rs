@@ -51,6 +51,11 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result {
+        if let Some(path) = &self.junit {
+            remove_earlier_report(path).map_err(|error| {
+                Failure::Failed(format!("cannot remove {}: {error}", path.display()))
+            })?;
+        }
         let Found { suites, untested, .. } = self.find()?;
         let (sandbox, cancel) = (self.sandbox.level(), cancel_on_signal()?);
         let trial =
@@ -157,6 +162,13 @@ fn account(report: &CaseReport) -> String {
         |state| format!("       next: SEKISHO_STATE={} sekisho show last", text::shell_word(state));
     lines.extend(report.kept.as_ref().map(look));
     text::joined(lines.iter().map(String::as_str), "\n")
+}
+
+/// Left in place, it would speak for a test that never gets as far as its own report.
+fn remove_earlier_report(path: &Path) -> std::io::Result<()> {
+    let is_report =
+        path.is_file() && fs::read_to_string(path).is_ok_and(|text| text.contains("<testsuites "));
+    if is_report { fs::remove_file(path) } else { Ok(()) }
 }
 
 fn write(path: &Path, text: &str) -> std::io::Result<()> {

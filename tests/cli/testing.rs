@@ -2,6 +2,8 @@
 
 mod isolation;
 mod replay;
+mod report;
+mod stops;
 
 use serde_json::{Value, json};
 

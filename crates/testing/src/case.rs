@@ -1,6 +1,9 @@
 //! One test case.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use indexmap::IndexMap;
 use sekisho_contract::Expr;
@@ -69,10 +72,30 @@ impl<T> Default for ByTask<T> {
 impl<T> ByTask<T> {
     /// `turn` counts from 0.
     pub(crate) fn get(&self, task: &TaskName, turn: usize) -> Option<&T> {
+        let closest = self.closest(task)?;
+        closest.turns.get(turn).or(closest.turns.last())
+    }
+
+    /// What is the case's own and was never called for, given how many turns each task took.
+    pub(crate) fn unused(&self, key: &str, taken: &HashMap<TaskName, usize>) -> Vec<String> {
+        let unused = |entry: &Entry<T>| {
+            let serves = |task| self.closest(task).is_some_and(|it| it.name == entry.name);
+            let served = taken.iter().filter(|(task, _)| serves(task));
+            let (name, all) = (&entry.name, entry.turns.len());
+            match served.map(|(_, turns)| *turns).max().unwrap_or(0) {
+                0 => Some(format!("{key}.{name}")),
+                used => {
+                    (used < all).then(|| format!("{key}.{name} (the last {} of {all})", all - used))
+                }
+            }
+        };
+        self.0.iter().filter(|entry| entry.is_own).filter_map(unused).collect()
+    }
+
+    fn closest(&self, task: &TaskName) -> Option<&Entry<T>> {
         let keys = |name: &TaskName| name.steps().filter(|(_, key)| key.is_some()).count();
         let entries = self.0.iter().filter(|entry| entry.name.covers(task));
-        let closest = entries.max_by_key(|entry| (entry.is_own, keys(&entry.name)))?;
-        closest.turns.get(turn).or(closest.turns.last())
+        entries.max_by_key(|entry| (entry.is_own, keys(&entry.name)))
     }
 }
 

@@ -93,6 +93,12 @@ impl Cast {
         Ok(Some(reply.into_stand_in(launch)))
     }
 
+    pub(crate) fn unused(&self) -> Vec<String> {
+        let account = lock(&self.account);
+        let mocks = self.case.mocks.unused("mock", &account.turns);
+        [mocks, self.case.answers.unused("answers", &account.decisions)].concat()
+    }
+
     /// What the case's person says to a task that waits, if anything.
     pub(crate) fn answer(&self, task: &TaskState) -> Option<Choice> {
         let issued = task.issued.as_ref().map(|issued| &*issued.task);
@@ -106,7 +112,7 @@ impl Cast {
         if is_question {
             account
                 .played
-                .insert(name.clone(), if choice.is_some() { How::Mocked } else { How::Real });
+                .insert(name.clone(), if choice.is_some() { How::Mocked } else { How::Unanswered });
         }
         if turn == MAX_DECISIONS {
             account.problems.insert(name.path(), format!(

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use indexmap::IndexSet;
-use sekisho_contract::{Expr, Segment};
+use indexmap::{IndexMap, IndexSet};
+use sekisho_contract::Expr;
 use sekisho_engine::{Phase, Run, TaskState};
 use sekisho_protocol::{Origin, Refusal, RunStatus, TaskName, Value};
 use sekisho_runner::Store;
@@ -13,12 +13,12 @@ use crate::{
     case::performer,
     cast::{Account, Cast},
     choices, lock,
-    view::{History, View},
+    stops::{held_back_by, status_without, stops},
+    view::{Attempt, History, Spared, View},
 };
 
 const MAX_SHOWN_CHARACTERS: usize = 600;
 const MAX_STOPS: usize = 10;
-const REFUSALS: [&str; 2] = ["refusal", "refusals"];
 
 /// Why the case fails. The first causes come first.
 pub(crate) fn judge(cast: &Cast, run: &Run, history: &History, store: &Store) -> Vec<String> {
@@ -33,21 +33,85 @@ pub(crate) fn judge(cast: &Cast, run: &Run, history: &History, store: &Store) ->
         return failures;
     }
     failures.extend(unknown_items(case, run));
-    failures.extend(broken_mocks(case, &account, run, history));
 
     let wants_text = case.expect.iter().any(|expr| expr.source().contains("text"));
-    let scope = View { run, history, store: wants_text.then_some(store) }.scope();
+    let actual =
+        View { run, history, store: wants_text.then_some(store), spared: Spared::default() };
+    let scope = actual.scope();
+    let met = case.expect.iter().filter(|expr| expr.holds(&scope) == Ok(true)).collect();
+    let expectations = Expectations { met, actual };
     let unmet: Vec<_> = case.expect.iter().filter_map(|expr| unmet(expr, &scope)).collect();
-    if !run.status.is_final() && failures.is_empty() {
-        let expects_it = reads(case, "run", None, &["status"])
-            || stops(run)
-                .any(|task| reads_of(case, &task.name, &["status", "refusal", "refusals"]));
-        if !expects_it || !unmet.is_empty() {
-            failures.push(ending(run, &account, expects_it));
+
+    let broken = expectations.broken_mocks(&account);
+    failures.extend(broken.values().cloned());
+    if !run.status.is_final() {
+        let stops = stops(run);
+        let is_news = |task: &&TaskState| !broken.contains_key(&task.name);
+        let news = stops.iter().copied().filter(is_news);
+        let unexpected = news.filter(|task| !expectations.expect_stop(task)).take(MAX_STOPS);
+        let unexpected: Vec<_> = unexpected.collect();
+        if !unexpected.is_empty() {
+            let advice = ", and the case does not expect the `status` or `refusal` of:";
+            failures.push(ending(run, &account, advice, &unexpected));
+        } else if broken.is_empty() && (stops.is_empty() || !unmet.is_empty()) {
+            failures.push(ending(run, &account, "", &stops));
         }
     }
     failures.extend(unmet);
     failures
+}
+
+/// A failure is expected only if something that holds would not hold without it.
+struct Expectations<'a> {
+    met: Vec<&'a Expr>,
+    actual: View<'a>,
+}
+
+impl<'a> Expectations<'a> {
+    fn depend_on(&self, spared: Spared<'a>) -> bool {
+        let scope = View { spared, ..self.actual }.scope();
+        self.met.iter().any(|expr| expr.holds(&scope) != Ok(true))
+    }
+
+    fn expect_stop(&self, task: &'a TaskState) -> bool {
+        let View { run, history, .. } = self.actual;
+        let tasks = held_back_by(run, task);
+        let run_status = Some(status_without(run, &tasks));
+        let attempts = Vec::from_iter(history.of(&task.name).last());
+        self.depend_on(Spared { tasks, attempts, run_status })
+    }
+
+    /// `run.status` does not count here: a case that wants a failed run seldom wants it this way.
+    fn expect_breach(&self, task: &TaskName, breach: &Refusal) -> bool {
+        let View { run, history, .. } = self.actual;
+        let is_alike = |refusal: Option<&Refusal>| refusal.is_some_and(|it| it.code == breach.code);
+        let ended_so = run.task(task).filter(|task| is_alike(task.refusal.as_deref()));
+        self.depend_on(Spared {
+            tasks: ended_so.map(|task| held_back_by(run, task)).unwrap_or_default(),
+            attempts: history.of(task).iter().filter(|it| is_alike(it.refusal.as_ref())).collect(),
+            run_status: None,
+        })
+    }
+
+    fn broken_mocks(&self, account: &Account) -> IndexMap<&'a TaskName, String> {
+        let complaint = |task: &TaskName, attempt: &Attempt| {
+            let refusal = attempt.refusal.as_ref().filter(|it| it.origin == Origin::Contract)?;
+            let name = performer(task, attempt.task.fallback.as_deref());
+            let is_mock =
+                attempt.task.question.is_none() && account.played.get(&name) == Some(&How::Mocked);
+            let fix = match account.generated.contains(&name) {
+                true => "it was generated, so write one".to_owned(),
+                false => format!("mend it, or expect its refusal `{}`", refusal.code),
+            };
+            (is_mock && !self.expect_breach(task, refusal)).then(|| {
+                format!("the mock of `{name}` breaks its contract: {fix}\n{}", violations(refusal))
+            })
+        };
+        let broken = self.actual.history.0.iter().filter_map(|(task, attempts)| {
+            Some((task, attempts.iter().find_map(|attempt| complaint(task, attempt))?))
+        });
+        broken.take(MAX_STOPS).collect()
+    }
 }
 
 /// A key is known to be wrong only once its job has items.
@@ -67,28 +131,6 @@ fn unknown_items(case: &Case, run: &Run) -> Vec<String> {
             .then(|| format!("`{key}.{name}`: the run has no such item; {}", choices(others)))
     };
     mocks.chain(answers).filter_map(unknown).collect()
-}
-
-fn broken_mocks(case: &Case, account: &Account, run: &Run, history: &History) -> IndexSet<String> {
-    let attempts = history.0.iter().flat_map(|(name, all)| all.iter().map(move |it| (name, it)));
-    let broken = attempts.filter_map(|(task, attempt)| {
-        let refusal = attempt.refusal.as_ref().filter(|it| it.origin == Origin::Contract)?;
-        let name = performer(task, attempt.task.fallback.as_deref());
-        let has_failed = run.jobs.get(&task.job).is_some_and(|job| job.whole.refusal.is_some());
-        let is_expected = reads_of(case, task, &REFUSALS)
-            || reads_of(case, &name, &REFUSALS)
-            || (has_failed && reads_of(case, task, &["status"]));
-        let is_mock =
-            attempt.task.question.is_none() && account.played.get(&name) == Some(&How::Mocked);
-        let fix = match account.generated.contains(&name) {
-            true => "it was generated, so write one".to_owned(),
-            false => format!("mend it, or expect the refusal `{}` of that job", refusal.code),
-        };
-        (is_mock && !is_expected).then(|| {
-            format!("the mock of `{name}` breaks its contract: {fix}\n{}", violations(refusal))
-        })
-    });
-    broken.take(MAX_STOPS).collect()
 }
 
 fn violations(refusal: &Refusal) -> String {
@@ -131,19 +173,12 @@ fn clipped(value: &Value) -> String {
     }
 }
 
-/// The tasks at which a run that did not succeed came to rest.
-fn stops(run: &Run) -> impl Iterator<Item = &TaskState> {
-    run.tasks().filter(|task| task.is_failure() || matches!(task.phase, Phase::Waiting(_)))
-}
-
-fn ending(run: &Run, account: &Account, is_expected: bool) -> String {
+fn ending(run: &Run, account: &Account, advice: &str, stops: &[&TaskState]) -> String {
     let how = match run.status {
         RunStatus::Waiting => "the run is left waiting".to_owned(),
         status => format!("the run ended as `{status}`"),
     };
-    let heading =
-        if is_expected { how } else { format!("{how}, and the case does not expect `run.status`") };
-    let stop = |task: &TaskState| {
+    let stop = |task: &&TaskState| {
         let name = &task.name;
         let hint = match task.phase {
             Phase::Waiting(_) => "; it has no entry under `answers`",
@@ -160,24 +195,6 @@ fn ending(run: &Run, account: &Account, is_expected: bool) -> String {
          with `generate: true`"
             .to_owned()
     });
-    let lines = [heading].into_iter().chain(stops(run).take(MAX_STOPS).map(stop));
+    let lines = [how + advice].into_iter().chain(stops.iter().take(MAX_STOPS).map(stop));
     Vec::from_iter(lines.chain(placeholders)).join("\n")
-}
-
-/// Whether an expectation reads one of these fields of the task's job, or of a job around it.
-fn reads_of(case: &Case, task: &TaskName, fields: &[&str]) -> bool {
-    let outermost = task.steps().map(|(job, _)| job).next();
-    reads(case, "jobs", Some(&task.job), fields) || reads(case, "jobs", outermost, fields)
-}
-
-fn reads(case: &Case, root: &str, name: Option<&str>, fields: &[&str]) -> bool {
-    let is = |segment: &Segment, name: &str| matches!(segment, Segment::Field(it) if it == name);
-    case.expect.iter().flat_map(Expr::reads).any(|read| {
-        let mut segments = read.segments.iter();
-        segments.next().is_some_and(|first| is(first, root))
-            && name.is_none_or(|name| {
-                segments.next().is_some_and(|it| is(it, name) || *it == Segment::Each)
-            })
-            && segments.any(|segment| fields.iter().any(|field| is(segment, field)))
-    })
 }

@@ -3,7 +3,7 @@
 //! `discover` finds the test files, and `suite` and `case` read them. `trial` runs one case as a
 //! rehearsal, in which `cast` says what plays each job: its own command, a `mock`, or its own
 //! command with a `replay` for its model. `judge` holds the run, as `view` shows it, against the
-//! case, and `report` says what that proves.
+//! case, which must expect each of its `stops`, and `report` says what that proves.
 
 #![forbid(unsafe_code)]
 
@@ -16,6 +16,7 @@ mod junit;
 mod mock;
 mod replay;
 mod report;
+mod stops;
 mod suite;
 mod trial;
 mod view;

@@ -1,13 +1,13 @@
 //! What a case came to, and what that proves.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fmt,
 };
 
 use indexmap::IndexMap;
-use sekisho_engine::Run;
-use sekisho_protocol::{Decision, RunStatus};
+use sekisho_engine::{Run, TaskState};
+use sekisho_protocol::{JobStatus, Refusal, RunStatus, TaskName};
 use sekisho_workflow::{Job, Kind};
 use serde::Serialize;
 
@@ -20,13 +20,22 @@ pub enum How {
     #[default]
     #[serde(rename = "not reached")]
     NotReached,
+    Unanswered,
+    Mismatched,
     Mocked,
     Replayed,
     Real,
 }
 
 impl How {
-    pub const ALL: [Self; 4] = [Self::Real, Self::Replayed, Self::Mocked, Self::NotReached];
+    pub const ALL: [Self; 6] = [
+        Self::Real,
+        Self::Replayed,
+        Self::Mocked,
+        Self::Mismatched,
+        Self::Unanswered,
+        Self::NotReached,
+    ];
 }
 
 impl fmt::Display for How {
@@ -48,8 +57,10 @@ pub struct CaseReport {
     pub sandbox: Option<String>,
     /// A sub-workflow is given as its jobs.
     pub jobs: IndexMap<String, JobReport>,
-    /// Those that the gate admitted a send to.
+    /// Those whose recorded replies were played.
     pub models: BTreeSet<String>,
+    /// The case's own mocks and answers that nothing called for.
+    pub unused: Vec<String>,
     pub seconds: f64,
     /// The state folder, if it was kept.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,6 +72,12 @@ pub struct JobReport {
     /// The lowest among its tasks.
     pub how: How,
     pub tasks: BTreeMap<How, usize>,
+    /// How many of its tasks ended so, whether or not the run got over it.
+    pub failed: usize,
+    pub refused: usize,
+    /// How many tasks it had, with those that failed before they could start.
+    #[serde(skip)]
+    total: usize,
     /// Whether a mock or answer of it was generated.
     pub generated: bool,
     /// How many replies were rejected and sent back.
@@ -85,10 +102,13 @@ impl CaseReport {
 
     pub(crate) fn account_for(&mut self, cast: &Cast, run: &Run, history: &History) {
         (self.status, self.sandbox) = (Some(run.status), Some(run.sandbox.clone()));
-        let (account, replayed) = (lock(&cast.account), cast.player.replayed());
+        self.unused = cast.unused();
+        let (replayed, astray) = (cast.player.replayed(), cast.player.astray());
+        let account = lock(&cast.account);
         for (task, &how) in &account.played {
             let Some(job) = self.jobs.get_mut(&task.path()) else { continue };
             let how = if replayed.contains_key(task) { how.min(How::Replayed) } else { how };
+            let how = astray.get(task).copied().unwrap_or(how);
             *job.tasks.entry(how).or_default() += 1;
             job.how = job.tasks.keys().copied().min().unwrap_or(how);
             job.generated |= account.generated.contains(task);
@@ -100,21 +120,45 @@ impl CaseReport {
                 self.jobs.entry(path).and_modify(|job| job.repairs += attempt.repairs);
             }
         }
-        let sends = run.sends.values().filter(|sent| sent.send.decision == Decision::Admitted);
-        self.models = sends.map(|sent| sent.send.model_name().to_string()).collect();
+        for (task, refusal) in outcomes(run, history) {
+            let Some(job) = self.jobs.get_mut(&task.path()) else { continue };
+            let status = refusal.map(|refusal| refusal.origin.job_status());
+            job.total += 1;
+            job.failed += usize::from(status == Some(JobStatus::Failed));
+            job.refused += usize::from(status == Some(JobStatus::Refused));
+        }
+        self.models = replayed.into_values().flatten().collect();
     }
 
-    /// A line for each of `real`, `replayed`, `mocked` and `not reached` that has any jobs.
+    /// A line for each [`How`] that has any jobs, for the models, and for what went unused.
     pub fn proof(&self) -> Vec<String> {
         let line = |how: How| {
             let jobs = self.jobs.iter().filter(|(_, job)| job.how == how);
             let jobs: Vec<_> = jobs.map(|(name, job)| format!("{name}{}", job.notes())).collect();
             (!jobs.is_empty()).then(|| format!("{:12} {}", format!("{how}:"), jobs.join(", ")))
         };
-        let models = Vec::from_iter(self.models.iter().map(String::as_str)).join(", ");
-        let models = (!models.is_empty()).then(|| format!("{:12} {models}", "models:"));
-        How::ALL.into_iter().filter_map(line).chain(models).collect()
+        let list = |label: &str, names: Vec<&str>| {
+            (!names.is_empty()).then(|| format!("{label:12} {}", names.join(", ")))
+        };
+        let models = list("models:", self.models.iter().map(String::as_str).collect());
+        let unused = list("unused:", self.unused.iter().map(String::as_str).collect());
+        How::ALL.into_iter().filter_map(line).chain(models).chain(unused).collect()
     }
+}
+
+/// How each performer's last attempt ended, so that a job's failure shows behind its fallback.
+fn outcomes<'a>(run: &'a Run, history: &'a History) -> HashMap<TaskName, Option<&'a Refusal>> {
+    let attempts = history.0.iter().flat_map(|(task, attempts)| {
+        attempts
+            .iter()
+            .map(|it| (performer(task, it.task.fallback.as_deref()), it.refusal.as_ref()))
+    });
+    let tasks =
+        run.jobs.values().flat_map(|job| job.tasks().skip(usize::from(!job.items.is_empty())));
+    let could_not_start = |task: &&TaskState| task.issued.is_none() && task.refusal.is_some();
+    let unstarted =
+        tasks.filter(could_not_start).map(|it| (it.name.clone(), it.refusal.as_deref()));
+    attempts.chain(unstarted).collect()
 }
 
 /// By workflow, the jobs that none of its cases reached.
@@ -134,13 +178,21 @@ pub fn never_reached(reports: &[CaseReport]) -> IndexMap<&str, Vec<&str>> {
 
 impl JobReport {
     fn notes(&self) -> String {
+        let ends = [(self.failed, "failed"), (self.refused, "refused")].into_iter();
+        let ends = ends.filter(|(count, _)| *count > 0).map(|(count, end)| match self.total {
+            1 => end.to_owned(),
+            total => format!("{count} of {total} {end}"),
+        });
         let counts = self.tasks.iter().filter_map(|(how, count)| match self.tasks.len() {
-            1 => (*count > 1).then(|| format!("{count} items")),
+            1 => (*count > 1 && self.failed + self.refused == 0).then(|| format!("{count} items")),
             _ => Some(format!("{count} {how}")),
         });
         let repairs = (self.repairs > 0).then(|| format!("{} sent back for repair", self.repairs));
-        let notes: Vec<_> =
-            counts.chain(repairs).chain(self.generated.then(|| "generated".to_owned())).collect();
+        let notes: Vec<_> = counts
+            .chain(ends)
+            .chain(repairs)
+            .chain(self.generated.then(|| "generated".to_owned()))
+            .collect();
         if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) }
     }
 }

@@ -2,7 +2,9 @@
 
 use indexmap::IndexMap;
 use sekisho_engine::{JobState, Run, TaskState};
-use sekisho_protocol::{Body, Event, FileRef, Json, Message, Refusal, Task, TaskName, Value};
+use sekisho_protocol::{
+    Body, Event, FileRef, JobStatus, Json, Message, Refusal, RunStatus, Task, TaskName, Value,
+};
 use sekisho_runner::Store;
 use serde_json::json;
 
@@ -19,6 +21,10 @@ pub(crate) struct Attempt {
 }
 
 impl History {
+    pub(crate) fn of(&self, task: &TaskName) -> &[Attempt] {
+        self.0.get(task).map_or(&[], Vec::as_slice)
+    }
+
     pub(crate) fn apply(&mut self, message: &Message) {
         let Some(name) = message.subject() else { return };
         let attempts = self.0.entry(name.clone()).or_default();
@@ -37,19 +43,30 @@ impl History {
     }
 }
 
+/// Failures that a view shows as not having happened. Only statuses and refusals differ: what a
+/// success would have delivered cannot be known.
+#[derive(Default)]
+pub(crate) struct Spared<'a> {
+    pub(crate) tasks: Vec<&'a TaskName>,
+    pub(crate) attempts: Vec<&'a Attempt>,
+    pub(crate) run_status: Option<RunStatus>,
+}
+
 pub(crate) struct View<'a> {
     pub(crate) run: &'a Run,
     pub(crate) history: &'a History,
     /// Without it, files have no `text`.
     pub(crate) store: Option<&'a Store>,
+    pub(crate) spared: Spared<'a>,
 }
 
 impl View<'_> {
     pub(crate) fn scope(&self) -> Vec<(&'static str, Value)> {
         let run = self.run;
         let (cost, tokens) = (run.spend.cost, run.spend.tokens);
+        let status = self.spared.run_status.unwrap_or(run.status);
         let about =
-            json!({ "status": run.status, "date": run.start.date, "cost": cost, "tokens": tokens });
+            json!({ "status": status, "date": run.start.date, "cost": cost, "tokens": tokens });
         let sends = run.sends.values().map(|sent| {
             let mut send = json!(sent.send);
             send["job"] = json!(sent.task);
@@ -66,13 +83,16 @@ impl View<'_> {
     }
 
     fn job(&self, job: &JobState) -> Json {
-        let mut view = self.task(self.run.face_of(job));
-        (view["status"], view["round"]) = (json!(self.run.status_of(job)), json!(job.round));
+        let face = self.run.face_of(job);
+        let mut view = self.task(face);
+        view["status"] = self.status(face, self.run.status_of(job));
+        view["round"] = json!(job.round);
         if job.outline.each || job.outline.on_demand {
             let items = || job.items.values();
             let results = items().filter_map(TaskState::accepted);
             view["results"] = results.map(|accepted| self.value(&accepted.result)).collect();
-            view["refusals"] = items().flat_map(|item| &item.refusal).map(|it| json!(it)).collect();
+            view["refusals"] =
+                items().filter_map(|item| self.refusal(item)).map(|it| json!(it)).collect();
             view["items"] = items().map(|item| self.task(item)).collect();
         }
         view
@@ -81,19 +101,29 @@ impl View<'_> {
     fn task(&self, task: &TaskState) -> Json {
         let accepted = task.accepted();
         let files = accepted.iter().flat_map(|accepted| &accepted.files);
-        let attempts = self.history.0.get(&task.name).into_iter().flatten().map(|attempt| {
+        let attempts = self.history.of(&task.name).iter().map(|attempt| {
             let mut view = self.given(Some(&attempt.task));
-            (view["refusal"], view["repairs"]) = (json!(attempt.refusal), json!(attempt.repairs));
+            let is_spared = self.spared.attempts.iter().any(|it| std::ptr::eq(*it, attempt));
+            let refusal = attempt.refusal.as_ref().filter(|_| !is_spared);
+            (view["refusal"], view["repairs"]) = (json!(refusal), json!(attempt.repairs));
             view
         });
         let mut view = self.given(task.issued.as_ref().map(|issued| &*issued.task));
         view["key"] = json!(task.name.item);
-        view["status"] = json!(self.run.status_of_task(task));
+        view["status"] = self.status(task, self.run.status_of_task(task));
         view["result"] = json!(accepted.map(|accepted| self.value(&accepted.result)));
         view["files"] = files.map(|file| (&file.name, self.file(file))).collect();
-        view["refusal"] = json!(task.refusal);
+        view["refusal"] = json!(self.refusal(task));
         view["attempts"] = attempts.collect();
         view
+    }
+
+    fn status(&self, task: &TaskState, actual: JobStatus) -> Json {
+        json!(if self.spared.tasks.contains(&&task.name) { JobStatus::Succeeded } else { actual })
+    }
+
+    fn refusal<'t>(&self, task: &'t TaskState) -> Option<&'t Refusal> {
+        task.refusal.as_deref().filter(|_| !self.spared.tasks.contains(&&task.name))
     }
 
     fn given(&self, task: Option<&Task>) -> Json {

@@ -109,6 +109,8 @@ fn a_replay_that_no_longer_matches_shows_the_difference() {
         run.stderr.lines().any(|line| line.trim().starts_with(sign) && line.contains(text))
     };
     assert!(changed('-', "The tide turned.") && changed('+', "The tide fell."), "{}", run.stderr);
+    let case = &run.json()["cases"][0];
+    assert_eq!((hows(case), &case["models"]), (json!({ "write": "mismatched" }), &json!([])));
     elsewhere("openai/gpt-5-nano", &recording).test(REPLAY).exits(1).says("+model: gpt-5-nano");
 }
 

@@ -13,7 +13,7 @@ use sekisho_runner::{Scene, Wiretap};
 use serde_json::json;
 
 use super::{Exchange, Placeholders, Recording, Request, Take, difference::Comparer, is_agent_cli};
-use crate::lock;
+use crate::{How, lock};
 
 const MAX_MISMATCHES: usize = 3;
 const FIX: &str = "record it again if the change is meant";
@@ -90,6 +90,14 @@ impl Player {
     pub(crate) fn mismatches(&self) -> Vec<String> {
         let playbacks = lock(&self.playbacks);
         playbacks.iter().filter_map(|playback| playback.mismatch()).take(MAX_MISMATCHES).collect()
+    }
+
+    /// The tasks that parted ways with the recording, or sent a request where there is none.
+    pub(crate) fn astray(&self) -> HashMap<TaskName, How> {
+        let how = if self.recording.is_some() { How::Mismatched } else { How::Unanswered };
+        let playbacks = lock(&self.playbacks);
+        let astray = playbacks.iter().filter(|playback| playback.mismatch().is_some());
+        astray.map(|playback| (playback.task.clone(), how)).collect()
     }
 
     /// The key of a call is different in each run, so a take is also known by what it was given.
