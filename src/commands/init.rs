@@ -51,10 +51,7 @@ impl Args {
             })?;
             ui::say(format_args!("wrote {}", path.display()));
         }
-        ui::say(format_args!(
-            "next: sekisho run {}",
-            text::shell_word(self.folder.display())
-        ));
+        ui::say(format_args!("next: sekisho run {}", text::shell_word(self.folder.display())));
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -167,7 +167,7 @@ fn call_explains_itself_where_it_cannot_work() {
         json!({ "run": format!("{TRY}try helper 0"), "env": { "PATH": "bin:/usr/bin:/bin" } });
     let project = Project::new(&json!({ "jobs": { "lead": job } }).to_string());
     fs::create_dir(project.path("flow/bin")).unwrap();
-    let binary = fs::canonicalize(env!("CARGO_BIN_EXE_sekisho")).unwrap();
+    let binary = fs::canonicalize(crate::support::binary()).unwrap();
     std::os::unix::fs::symlink(binary, project.path("flow/bin/sekisho")).unwrap();
 
     assert_eq!(outcomes(&project.run(&[]).exits(0).json()), json!(["not_delegated", 1]));

@@ -218,7 +218,10 @@ impl Sandbox {
         if self.level() == Level::Reduced
             && let Some(path) = view.layout().exception_to_writing()
         {
-            let needs = format!("writing to a folder that holds {}, which must stay as it is (move that out, or use a subfolder or a clone),", path.display());
+            let needs = format!(
+                "writing to a folder that holds {}, which must stay as it is (move that out, or use a subfolder or a clone),",
+                path.display()
+            );
             return Err(Error::NeedsFull { needs });
         }
         Ok(Some(view))

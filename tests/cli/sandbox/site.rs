@@ -81,7 +81,7 @@ impl Site {
 
     /// The binary, by a path that the site's user can reach.
     pub(super) fn binary(&self) -> PathBuf {
-        let (built, copy) = (Path::new(env!("CARGO_BIN_EXE_sekisho")), self.path("sekisho"));
+        let (built, copy) = (&*crate::support::binary(), self.path("sekisho"));
         let is_open = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 1 != 0;
         if self.user.is_none() || built.ancestors().all(is_open) {
             return built.to_owned();

@@ -35,7 +35,7 @@ pub struct Project {
 impl Project {
     /// With this text as `flow/workflow.yaml`.
     pub fn new(workflow: &str) -> Self {
-        let binary = env!("CARGO_BIN_EXE_sekisho").into();
+        let binary = binary();
         let project = Self { root: tempfile::tempdir().unwrap(), env: BTreeMap::new(), binary };
         let (home, state) = (project.path("home"), project.path("state"));
         fs::create_dir(&home).unwrap();
@@ -224,6 +224,11 @@ pub fn installed(variable: &str) -> PathBuf {
     std::env::var_os(variable)
         .unwrap_or_else(|| panic!("this test needs {variable}: see .ci/install"))
         .into()
+}
+
+/// Set `SEKISHO_TEST_BINARY` to test another build, such as a release.
+pub fn binary() -> PathBuf {
+    std::env::var_os("SEKISHO_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_sekisho").into()).into()
 }
 
 pub fn repository() -> &'static Path {
