@@ -90,7 +90,11 @@ fn kills_at_random_moments_change_nothing_that_is_published() {
         };
         assert_eq!(files_in(&project.path("out/latest")), expected);
         assert_eq!((project.published().len(), outside.calls().len()), (2, 1));
-        assert_eq!(fs::read_dir(project.path("state/cells")).unwrap().count(), 0);
+        // A dead Runner's launcher tidies up in its own time.
+        wait_until("no cell is left", || {
+            let runners = fs::read_dir(project.path("state/cells")).unwrap().flatten();
+            runners.flat_map(|runner| fs::read_dir(runner.path())).flatten().count() == 0
+        });
     }
     println!("{kills} kills within {took:?} of the start left runs as {found_as:?}");
 }
