@@ -227,9 +227,10 @@ fn a_full_disk_is_named_and_the_run_resumes() {
     for workflow in [&*HANDING_ON.replace("ask: Go on?", "run: 'true'"), many_results] {
         let project = Project::new(workflow).file("state/mount-point", "");
         let script = r#"
-            mount -t tmpfs -o size=5m tmpfs state
+            mount -t tmpfs -o size=45m tmpfs state
+            head -c 40m /dev/zero > state/ballast
             "$0" run flow 2>&1 || echo "exit $?"
-            mount -o remount,size=100m state
+            rm state/ballast
             "$0" resume last 2>&1"#;
         let sekisho = project.command(&[]);
         let mut command = Command::new("unshare");

@@ -19,6 +19,7 @@ use crate::{
 };
 
 #[test]
+#[ignore = "needs python3"]
 fn every_example_passes_its_tests_offline_and_says_what_was_mocked() {
     let project = Project::new("");
     // Were a mocked job to start one of these, its case would fail.
@@ -56,6 +57,7 @@ fn every_example_passes_its_tests_offline_and_says_what_was_mocked() {
 
 /// The control for the last: each edit is to a part that the report does not call mocked.
 #[test]
+#[ignore = "needs python3"]
 fn an_example_that_is_broken_fails_its_tests() {
     let breaks = [
         ("podcast", "collect.py", "not in covered", "in covered", "has nothing to do"),
@@ -226,7 +228,7 @@ fn read_note() -> Reply {
 }
 
 #[test]
-#[ignore = "runs with the other examples that are run for real"]
+#[ignore = "needs python3"]
 fn a_wrapped_script_answers_as_it_does_on_its_own() {
     let provider = MockProvider::start(|request| match request.contains("dry for two days") {
         true => Reply::text("On 14 March."),
@@ -250,7 +252,7 @@ fn a_wrapped_script_answers_as_it_does_on_its_own() {
 }
 
 #[test]
-#[ignore = "runs with the other examples that are run for real"]
+#[ignore = "needs python3"]
 fn a_wrapped_script_that_never_stops_is_stopped_although_it_exits_0() {
     let provider = MockProvider::start(|_| read_note());
     let project = copy_of("wrap-a-script").provider(&provider);

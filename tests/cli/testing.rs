@@ -7,7 +7,7 @@ mod stops;
 
 use serde_json::{Value, json};
 
-use crate::support::{Finished, Project, repository};
+use crate::support::{Finished, Project};
 
 const NEWS: &str = r#"
 name: news
@@ -69,23 +69,6 @@ fn news(keys: &str) -> Finished {
 /// How each job of a case was played.
 pub fn hows(case: &Value) -> Value {
     case["jobs"].as_object().unwrap().iter().map(|(name, job)| (name, job["how"].clone())).collect()
-}
-
-#[test]
-fn the_examples_pass_with_no_key() {
-    let examples = repository().join("examples");
-
-    let report = Project::new("").sekisho(&["test", examples.to_str().unwrap(), "--json"]);
-
-    let report = report.exits(0).json();
-    assert_eq!(report["untested"], json!([]));
-    let cases = report["cases"].as_array().unwrap();
-    let of = |example: &str| {
-        let workflow = format!("{example}/workflow.yaml");
-        hows(cases.iter().find(|it| it["workflow"].as_str().unwrap().ends_with(&workflow)).unwrap())
-    };
-    assert_eq!(of("digest"), json!({ "summarize": "mocked", "merge": "mocked", "render": "real" }));
-    assert_eq!(of("wrap-a-script"), json!({ "answer": "replayed" }));
 }
 
 #[test]
