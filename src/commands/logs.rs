@@ -59,7 +59,7 @@ impl Args {
                 run.id
             )));
         }
-        let (mut logs, mut seen, mut heading) = (Vec::new(), 0, None);
+        let (mut logs, mut seen, mut heading, mut is_silent) = (Vec::new(), 0, None, true);
         loop {
             let is_last_look = !self.follow || !store.has_live_owner(run.id);
             for message in store.messages(run.id, seen) {
@@ -87,8 +87,12 @@ impl Args {
             for log in &mut logs {
                 let is_whole = is_last_look || !log.is_growing(&run);
                 self.print_more(&store, log, is_whole, &mut heading)?;
+                is_silent &= log.printed == 0;
             }
             if is_last_look {
+                if is_silent {
+                    ui::say(format_args!("nothing was printed: see `sekisho show {}`", run.id));
+                }
                 return Ok(ExitCode::SUCCESS);
             }
             logs.retain(|log| log.is_growing(&run));

@@ -84,8 +84,15 @@ impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Limit::Processes(count) => write!(f, "{count} processes and threads"),
-            Limit::Memory(bytes) => write!(f, "{bytes} bytes of memory"),
-            Limit::Staging(bytes) => write!(f, "{bytes} bytes in staging"),
+            Limit::Memory(bytes) => write!(f, "{} of memory", size(*bytes)),
+            Limit::Staging(bytes) => write!(f, "{} in staging", size(*bytes)),
         }
     }
+}
+
+/// In the largest unit that it is a whole number of, which is most likely how it was written.
+fn size(bytes: u64) -> String {
+    let units = [(1 << 30, "GiB"), (1_000_000_000, "GB"), (1 << 20, "MiB"), (1_000_000, "MB")];
+    let unit = units.into_iter().find(|&(unit, _)| bytes.is_multiple_of(unit));
+    unit.map_or(format!("{bytes} bytes"), |(unit, name)| format!("{}{name}", bytes / unit))
 }

@@ -143,6 +143,7 @@ impl Engine {
             return;
         };
         // Whoever it was escalated to has had their say.
+        let job = job.steps().last().map_or("", |(job, _)| job);
         let refusal = Refusal {
             reason: format!("{job}: {}", refusal.reason),
             escalate: false,
