@@ -216,10 +216,7 @@ fn recorded_level(run: &Run) -> Option<Level> {
 
 fn open_gate(plan: &Plan, jobs: &[&Job], folder: &Path) -> Result<Gate, Error> {
     let gate = Gate::new(&plan.providers, &|name| env::var(name).ok())?;
-    let models = jobs.iter().filter_map(|job| match &job.kind {
-        Kind::Agent(agent) => Some(agent.model.clone()),
-        _ => None,
-    });
+    let models = jobs.iter().filter_map(|job| job.kind.model().cloned());
     let providers = || jobs.iter().flat_map(|job| &job.process.providers);
     for job in jobs {
         let logged_in = login::gate_for(job, plan, &gate)?;

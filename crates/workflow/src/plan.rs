@@ -149,6 +149,13 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub fn model(&self) -> Option<&ModelName> {
+        match self {
+            Self::Agent(agent) => Some(&agent.model),
+            _ => None,
+        }
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Run(_) => "run",

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use sekisho_gate::{Account, SessionConfig};
-use sekisho_workflow::Kind;
 
 use super::{Attempt, Stop, coverage::Coverage, ledger::JournalLedger};
 use crate::{error::Context, login};
@@ -32,10 +31,7 @@ impl Attempt<'_> {
         self.has_login = logged_in.is_some();
         let session = logged_in.as_ref().unwrap_or(&services.gate).session(SessionConfig {
             providers: job.process.providers.clone(),
-            own_model: match &job.kind {
-                Kind::Agent(agent) => Some(agent.model.clone()),
-                _ => None,
-            },
+            own_model: job.kind.model().cloned(),
             workflow: services.budget.clone(),
             job: job.budget.clone(),
             accounts: vec![services.account.clone(), own_account],

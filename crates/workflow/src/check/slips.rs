@@ -18,10 +18,7 @@ pub(super) fn check(
     written: &Written,
     problems: &mut Problems,
 ) {
-    let model_of = |job: &Job| match &job.kind {
-        Kind::Agent(agent) => Some(agent.model.clone()),
-        _ => None,
-    };
+    let model_of = |job: &Job| job.kind.model().cloned();
     misspelt_models(&workflow.budget, plan.jobs.iter().filter_map(model_of), problems);
     for (index, (job, draft)) in plan.jobs.iter().zip(written.drafts).enumerate() {
         misspelt_models(&draft.written.budget, model_of(job).into_iter(), problems);
