@@ -1,0 +1,3 @@
+//! The web console's pages, and the report of one run.
+
+#![forbid(unsafe_code)]

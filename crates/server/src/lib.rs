@@ -1,0 +1,3 @@
+//! The HTTP API, the schedule and MCP.
+
+#![forbid(unsafe_code)]
