@@ -1,6 +1,5 @@
 use std::{
-    fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::{self, Write},
     process::ExitCode,
     time::Duration,
 };
@@ -107,14 +106,8 @@ impl Args {
         is_whole: bool,
         heading: &mut Option<MessageId>,
     ) -> Result<()> {
-        let mut file = match File::open(store.log(log.id)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            file => file?,
-        };
         loop {
-            let mut bytes = Vec::new();
-            file.seek(SeekFrom::Start(log.printed))?;
-            (&file).take(CHUNK_BYTES).read_to_end(&mut bytes)?;
+            let mut bytes = store.read_log(log.id, log.printed, CHUNK_BYTES)?;
             if !is_whole || bytes.len() as u64 == CHUNK_BYTES {
                 // The last bytes may be half a character.
                 bytes.truncate(

@@ -22,6 +22,7 @@ mod run;
 mod runs;
 mod schema;
 mod sends;
+mod serve;
 mod show;
 mod sitting;
 mod test;
@@ -74,6 +75,7 @@ enum Command {
     Exec(exec::Args),
     Gate(gate::Args),
     Count(count::Args),
+    Serve(serve::Args),
     Gc(gc::Args),
 }
 
@@ -106,6 +108,7 @@ impl Cli {
             Command::Exec(args) => args.run(),
             Command::Gate(args) => args.run(),
             Command::Count(args) => args.run(),
+            Command::Serve(args) => args.run(),
             Command::Gc(args) => args.run(),
         }
     }
@@ -133,5 +136,5 @@ impl RunName {
 }
 
 fn open_store() -> Result<Store> {
-    Ok(Store::open(&Store::usual_folder()?)?)
+    Ok(Store::open_usual()?)
 }

@@ -3,6 +3,7 @@
 use std::{
     env,
     fs::{DirBuilder, File},
+    io::{self, Read, Seek, SeekFrom},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -41,6 +42,36 @@ impl StateFolder {
         self.logs(attempt.run).join(format!("{}.log", attempt.seq))
     }
 
+    /// There is no file until the attempt prints something.
+    fn open_log(&self, attempt: MessageId) -> io::Result<Option<File>> {
+        match File::open(self.log(attempt)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            file => file.map(Some),
+        }
+    }
+
+    fn log_size(&self, attempt: MessageId) -> Result<u64, Error> {
+        let size = || self.open_log(attempt)?.map_or(Ok(0), |mut it| it.seek(SeekFrom::End(0)));
+        size().on("read", &self.log(attempt))
+    }
+
+    pub(crate) fn read_log(
+        &self,
+        attempt: MessageId,
+        offset: u64,
+        limit: u64,
+    ) -> Result<Vec<u8>, Error> {
+        let read = || {
+            let mut bytes = Vec::new();
+            if let Some(mut file) = self.open_log(attempt)? {
+                file.seek(SeekFrom::Start(offset))?;
+                file.take(limit).read_to_end(&mut bytes)?;
+            }
+            io::Result::Ok(bytes)
+        };
+        read().on("read", &self.log(attempt))
+    }
+
     /// The name may be any text.
     pub(crate) fn lock(&self, kind: &str, name: &str) -> Lock {
         Lock(self.0.join("locks").join(format!("{kind}-{:.32}", Digest::of(name))))
@@ -71,6 +102,12 @@ impl Store {
         })
     }
 
+    /// The store that the environment names. This is the one that commands and servers use.
+    pub fn open_usual() -> Result<Self, Error> {
+        Self::open(&Self::usual_folder()?)
+    }
+
+    /// A store that is wholly in `folder`, whatever the environment says.
     pub fn open(folder: &Path) -> Result<Self, Error> {
         for part in ["blobs", "cells", "locks", "logs"] {
             // Prompts, results and logs are nobody else's business.
@@ -121,11 +158,16 @@ impl Store {
 
     /// The run as it stands. One whose Runner has died is `Interrupted`.
     pub fn load(&self, id: RunId) -> Result<Run, Error> {
-        let mut run = self.fold(id)?;
+        self.replay(id, drop)
+    }
+
+    /// Like [`Self::load`], and hands each message to `keep` once it is applied.
+    pub fn replay(&self, id: RunId, mut keep: impl FnMut(Message)) -> Result<Run, Error> {
+        let mut run = self.fold_with(id, &mut keep)?;
         if run.status == RunStatus::Running && !self.has_live_owner(id) {
             // An owner commits its last message before it lets go.
             let seen = run.last;
-            self.catch_up(&mut run)?;
+            self.catch_up_with(&mut run, keep)?;
             if run.last == seen {
                 run.mark_interrupted();
             }
@@ -139,6 +181,10 @@ impl Store {
     }
 
     pub(crate) fn fold(&self, id: RunId) -> Result<Run, Error> {
+        self.fold_with(id, drop)
+    }
+
+    fn fold_with(&self, id: RunId, mut keep: impl FnMut(Message)) -> Result<Run, Error> {
         let first = self.journal.read(id, 0, 1)?.pop();
         let first = first.map(|line| message(id, &line)).transpose()?;
         let mut run = first.as_ref().and_then(Run::begin).ok_or_else(|| {
@@ -146,13 +192,20 @@ impl Store {
                 "run {id} is finished, and `sekisho gc` has removed its messages"
             ))
         })?;
-        self.catch_up(&mut run)?;
+        first.into_iter().for_each(&mut keep);
+        self.catch_up_with(&mut run, keep)?;
         Ok(run)
     }
 
     pub(crate) fn catch_up(&self, run: &mut Run) -> Result<(), Error> {
+        self.catch_up_with(run, drop)
+    }
+
+    fn catch_up_with(&self, run: &mut Run, mut keep: impl FnMut(Message)) -> Result<(), Error> {
         for message in self.messages(run.id, run.last.seq) {
-            run.apply(&message?);
+            let message = message?;
+            run.apply(&message);
+            keep(message);
         }
         Ok(())
     }
@@ -181,9 +234,14 @@ impl Store {
         self.folder.owner_lock(run).is_held()
     }
 
-    /// What an attempt printed. There is no file until it prints something.
-    pub fn log(&self, attempt: MessageId) -> PathBuf {
-        self.folder.log(attempt)
+    /// How many bytes an attempt has printed so far.
+    pub fn log_size(&self, attempt: MessageId) -> Result<u64, Error> {
+        self.folder.log_size(attempt)
+    }
+
+    /// Up to `limit` bytes of what an attempt printed, starting at `offset`.
+    pub fn read_log(&self, attempt: MessageId, offset: u64, limit: u64) -> Result<Vec<u8>, Error> {
+        self.folder.read_log(attempt, offset, limit)
     }
 
     /// Makes a new file at `path`, and the folders above it.
