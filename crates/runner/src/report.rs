@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use sekisho_engine::{JobState, Phase, Run, TaskState};
 use sekisho_protocol::{Json, MessageId, RunId, RunStart, RunStatus, Spend, Usd};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, json};
 
 /// A line of `sekisho runs`. It is stored beside the run, so that listing reads no messages.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunSummary {
     pub run: RunId,
     pub workflow: String,
@@ -17,7 +18,9 @@ pub struct RunSummary {
     pub file: PathBuf,
     pub status: RunStatus,
     pub key: Option<String>,
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
+    #[schemars(with = "String")]
     pub updated_at: Timestamp,
     pub cost: Usd,
     pub tokens: u64,
@@ -44,6 +47,18 @@ impl RunSummary {
             rerun_of: rerun.map(|rerun| rerun.of),
             original: run.original(),
         }
+    }
+
+    /// Keys go by a workflow's name, which files that give none may share by chance.
+    pub fn check_is_of(&self, workflow: &crate::Workflow) -> Result<(), crate::Error> {
+        let has_own_name = workflow.loaded.plan.as_ref().is_some_and(|plan| plan.has_own_name);
+        if has_own_name || self.file == workflow.folder.join(&workflow.entry) {
+            return Ok(());
+        }
+        let (run, file) = (self.run, self.file.display());
+        Err(crate::Error::Invalid(format!(
+            "run {run} of {file} has this key, and keys go by a workflow's name: give this one a `name` of its own"
+        )))
     }
 
     /// A run without jobs, for one of which nothing else is left.
