@@ -46,6 +46,15 @@ impl From<sekisho_runner::Error> for Failure {
     }
 }
 
+impl From<sekisho_server::Error> for Failure {
+    fn from(error: sekisho_server::Error) -> Self {
+        match error.code {
+            sekisho_server::Code::Internal => Self::Failed(error.message),
+            _ => Self::Invalid(error.message),
+        }
+    }
+}
+
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {

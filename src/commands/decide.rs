@@ -1,6 +1,7 @@
 //! `approve`, `reject`, `answer` and `resolve`, which differ only in what is chosen.
 
-use sekisho_engine::{Choice, Run, TaskState};
+use sekisho_engine::Choice;
+use sekisho_insight::inbox;
 use sekisho_protocol::{Json, TaskName};
 
 use super::{
@@ -100,7 +101,7 @@ impl Resolve {
 impl Target {
     fn decide(&self, choice: Choice) -> Result {
         let (mut store, run) = self.run.load()?;
-        let task = self.waiting_task(&run)?;
+        let task = inbox::waiting_task(&run, &self.job).map_err(Failure::invalid)?;
         let content = task
             .issued
             .as_ref()
@@ -115,27 +116,5 @@ impl Target {
         }
         let decision = decision(task, choice);
         self.sitting.hold(&mut store, |runner| runner.decide(&run, decision))
-    }
-
-    fn waiting_task<'a>(&self, run: &'a Run) -> Result<&'a TaskState> {
-        let (id, name) = (run.id, &self.job);
-        let waiting: Vec<_> = run.undecided().filter(|task| name.covers(&task.name)).collect();
-        Err(Failure::Invalid(match (&waiting[..], run.task(name)) {
-            ([task], _) => return Ok(task),
-            ([], None) => {
-                format!("run {id} has no job `{name}`: `sekisho show {id}` lists its jobs")
-            }
-            ([], Some(task)) => {
-                let status = task.status();
-                format!(
-                    "`{name}` is not waiting for a decision (it is {status}): see `sekisho show {id}`"
-                )
-            }
-            ([first, ..], _) => format!(
-                "{} items of `{name}` are waiting: name one, such as '{}'",
-                waiting.len(),
-                first.name
-            ),
-        }))
     }
 }

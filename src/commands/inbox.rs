@@ -3,11 +3,10 @@ use std::{
     process::ExitCode,
 };
 
-use sekisho_engine::{Phase, Run, TaskState, Wait};
-use sekisho_protocol::{Json, RunStatus, TaskName};
+use sekisho_engine::{Run, TaskState};
+use sekisho_insight::inbox;
+use sekisho_protocol::TaskName;
 use sekisho_runner::Store;
-use sekisho_store::RunFilter;
-use serde_json::json;
 
 use super::open_store;
 use crate::{
@@ -38,14 +37,7 @@ impl Args {
         let store = open_store()?;
         let runs = match &self.run {
             Some(name) => vec![store.find(name)?],
-            None => {
-                use RunStatus::{Cancelled, Interrupted, Running, Waiting};
-                let oldest_first = store.runs(RunFilter::default())?.into_iter().rev();
-                oldest_first
-                    .filter(|run| matches!(run.status, Waiting | Running | Interrupted | Cancelled))
-                    .map(|run| run.run)
-                    .collect()
-            }
+            None => inbox::open_runs(&store)?,
         };
         let mut is_empty = true;
         for id in runs {
@@ -56,7 +48,7 @@ impl Args {
             {
                 is_empty = false;
                 if self.json {
-                    ui::print_json([entry(&run, task)])?
+                    ui::print_json([inbox::Entry::of(&run, task)])?
                 } else {
                     self.print(&store, &run, task)?
                 }
@@ -78,7 +70,7 @@ impl Args {
             run.id,
             run.start.workflow,
             task.name,
-            kind(task)
+            inbox::Kind::of(task)
         ))?;
         let content = question::content(store, task)?;
         let mut lines = content.lines();
@@ -103,31 +95,6 @@ impl Args {
         }
         Ok(ui::print("")?)
     }
-}
-
-fn kind(task: &TaskState) -> &'static str {
-    match task.phase {
-        Phase::Waiting(Wait::Answer) => "question",
-        Phase::Waiting(Wait::Escalation) => "escalation",
-        _ => "unknown",
-    }
-}
-
-fn entry(run: &Run, task: &TaskState) -> Json {
-    let issued = task.issued.as_ref().map(|issued| &issued.task);
-    let with =
-        issued.iter().flat_map(|task| &task.with).map(|(name, value)| (name, value.to_json()));
-    json!({
-        "run": run.id,
-        "workflow": run.start.workflow,
-        "job": task.name,
-        "kind": kind(task),
-        "question": task.question(),
-        "answer_schema": issued.and_then(|task| task.answer_schema.as_ref()),
-        "refusal": task.refusal,
-        "with": with.collect::<Json>(),
-        "shown": issued.map(|task| task.content()),
-    })
 }
 
 fn save(store: &Store, task: &TaskState, folder: &Path) -> Result<()> {

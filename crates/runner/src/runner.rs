@@ -10,7 +10,7 @@ use std::{
 
 use jiff::{Timestamp, ZonedDateTime};
 use sekisho_engine::{Engine, Run, Settings};
-use sekisho_protocol::{Message, Rerun, Resumption, RunId, RunStart, Usd};
+use sekisho_protocol::{Message, Rerun, Resumption, RunId, RunStart, TraceContext, Usd};
 use sekisho_sandbox::Level;
 use sekisho_store::RunFilter;
 use sekisho_workflow::{Job, Kind, Plan};
@@ -47,6 +47,8 @@ pub struct Options {
     /// Makes the run a test. Every sitting of that run must have the same one.
     pub rehearsal: Option<Arc<Rehearsal>>,
     pub wiretap: Option<Arc<dyn Wiretap>>,
+    /// The span that becomes the parent of a new run's.
+    pub trace: Option<TraceContext>,
 }
 
 /// Follows a run as it goes.
@@ -56,6 +58,11 @@ pub trait Observer {
 
     /// Something for the user to know that is not part of the run.
     fn notice(&mut self, text: &str);
+
+    /// The run cannot go on until `holder` lets go.
+    fn waits_for(&mut self, holder: &str) {
+        self.notice(&format!("waiting for {holder}"));
+    }
 }
 
 pub struct NewRun {
@@ -86,12 +93,7 @@ impl Runner<'_> {
         let filter =
             RunFilter { workflow: Some(&plan.name), key: Some(key), ..RunFilter::default() };
         let Some(earlier) = self.store.runs(filter)?.pop() else { return self.start(new, None) };
-        if !plan.has_own_name && earlier.file != new.workflow.folder.join(&new.workflow.entry) {
-            let (run, file) = (earlier.run, earlier.file.display());
-            return Err(Error::Invalid(format!(
-                "run {run} of {file} has this key, and keys go by a workflow's name: give this one a `name` of its own"
-            )));
-        }
+        earlier.check_is_of(&new.workflow)?;
         self.observer
             .notice(&format!("run {} has this key, so no new run is started", earlier.run));
         if self.store.is_removed(earlier.run)? {
@@ -100,6 +102,11 @@ impl Runner<'_> {
         let ownership = self.wait_for(&self.store.folder.owner_lock(earlier.run), "that run")?;
         let run = self.store.fold(earlier.run)?;
         self.take_up(run, ownership, Resumption { redo: true, ..Resumption::default() })
+    }
+
+    /// Like [`Self::run`], but a key that is taken makes it fail, and that run is left alone.
+    pub fn run_new(&mut self, new: NewRun) -> Result<Run, Error> {
+        self.start(new, None)
     }
 
     /// A new run that reuses the results of an earlier one, up to the jobs named.
@@ -181,6 +188,7 @@ impl Runner<'_> {
             sandbox: String::new(),
             rerun,
             exec,
+            trace: self.options.trace.clone(),
         };
         if let Some(rehearsal) = &self.options.rehearsal {
             start.state.extend(rehearsal.state.clone());
@@ -249,13 +257,13 @@ impl Runner<'_> {
     }
 
     fn wait_for(&mut self, lock: &Lock, holder: &str) -> Result<Held, Error> {
-        let mut notice = Some(format!("waiting for {holder}"));
+        let mut untold = Some(holder);
         loop {
             if let Some(held) = lock.try_take()? {
                 return Ok(held);
             }
-            if let Some(text) = notice.take() {
-                self.observer.notice(&text);
+            if let Some(holder) = untold.take() {
+                self.observer.waits_for(holder);
             }
             self.pause()?;
         }

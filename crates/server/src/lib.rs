@@ -1,3 +1,15 @@
-//! The HTTP API, the schedule and MCP.
+//! The HTTP API, the web pages, MCP and the schedule.
+//!
+//! All four act through one [`Service`]. The [`Guard`] stands before every route.
 
 #![forbid(unsafe_code)]
+
+mod error;
+mod guard;
+mod http;
+mod service;
+
+pub use error::{Code, Error, Result};
+pub use guard::{Guard, TOKEN_VARIABLE, Token};
+pub use http::serve;
+pub use service::{Config, Served, Service, Start, Started, Update, Upload};

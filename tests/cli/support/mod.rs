@@ -1,6 +1,7 @@
 //! A user's folders, and `sekisho` run in them with an empty environment.
 
 mod outside;
+mod server;
 
 use std::{
     collections::BTreeMap,
@@ -18,6 +19,7 @@ pub use outside::Outside;
 use rustix::process::{Pid, Signal, kill_process};
 use sekisho_mock_provider::MockProvider;
 use serde_json::Value;
+pub use server::{Response, Server};
 use tempfile::TempDir;
 
 /// The key that [`Project::provider`] gives the Runner, and that no job may see.

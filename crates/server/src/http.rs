@@ -1,0 +1,50 @@
+//! The routes, and the connections that bring requests to them.
+
+use std::{io, net::TcpListener, sync::Arc, time::Duration};
+
+use axum::{Router, extract::DefaultBodyLimit, middleware, serve::Listener};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::sync::Semaphore;
+
+use crate::{Guard, Service, guard};
+
+pub(crate) const MAX_BODY_BYTES: usize = 32 << 20;
+/// Further ones wait to be accepted.
+const MAX_CONNECTIONS: usize = 768;
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// It also closes a connection that has been idle for this long.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+
+fn router(service: Service, guard: Guard) -> Router {
+    Router::new()
+        // `.merge(pages::routes())` goes here: a `Router<Service>`, behind the guard like the rest.
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(Arc::new(guard), guard::keep))
+        .with_state(service)
+}
+
+/// Answers requests until it is dropped.
+pub async fn serve(service: Service, guard: Guard, listener: TcpListener) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let mut listener = tokio::net::TcpListener::from_std(listener)?;
+    let routes = TowerToHyperService::new(router(service, guard));
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
+    loop {
+        let place = places.clone().acquire_owned().await;
+        let (stream, _) = Listener::accept(&mut listener).await;
+        // Without it an event is merely late.
+        let _ = stream.set_nodelay(true);
+        let connection = http.serve_connection(TokioIo::new(stream), routes.clone());
+        tokio::spawn(async move {
+            let _place = place;
+            // A client that has gone cannot be told.
+            let _ = connection.await;
+        });
+    }
+}

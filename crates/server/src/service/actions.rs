@@ -1,0 +1,124 @@
+//! What changes a run. Each returns once the change is on disk, and leaves the run going.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use sekisho_engine::Decision;
+use sekisho_insight::inbox;
+use sekisho_protocol::{Json, RunId, RunStatus, Usd};
+use sekisho_runner::NewRun;
+use sekisho_store::RunFilter;
+use serde::{Deserialize, Serialize};
+
+use super::{Service, blocking, inputs::Given, sittings::Errand, workflows::plan_of};
+use crate::{Code, Result};
+
+const MAX_KEY_BYTES: usize = 512;
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Start {
+    /// The name of a workflow that is served.
+    pub workflow: String,
+    /// Values by name; null stands for the default. A file is `{"name", "text"}` or
+    /// `{"name", "base64"}`, never a path, and a `files` or `dir` input takes a list of those.
+    #[serde(default)]
+    pub inputs: IndexMap<String, Json>,
+    /// If a run of the workflow has this key, that run is returned as it is, and none starts.
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+pub struct Started {
+    pub run: RunId,
+    /// False if the key was taken.
+    pub created: bool,
+}
+
+impl Service {
+    pub async fn start(&self, Start { workflow: name, inputs, key }: Start) -> Result<Started> {
+        let offer = self.offer(&name)?.clone();
+        let is_unfit = |key: &String| {
+            key.is_empty() || key.len() > MAX_KEY_BYTES || key.contains(char::is_control)
+        };
+        if key.as_ref().is_some_and(is_unfit) {
+            let why = format!("a key must be one line of 1 to {MAX_KEY_BYTES} bytes");
+            return Err(Code::Invalid.because(why));
+        }
+        if let Some(earlier) = self.keyed(&name, &key).await? {
+            return Ok(earlier);
+        }
+        let (workflow, Given { texts, uploads, .. }) = blocking(move || {
+            let workflow = offer.read()?;
+            let given = Given::new(plan_of(&workflow)?, inputs)?;
+            Ok((workflow, given))
+        })
+        .await?;
+        let out = self.0.config.out.clone();
+        let new = NewRun { workflow, inputs: texts, out, key: key.clone(), exec: false };
+        match self.sit(Errand::Start { _uploads: uploads }, |runner| runner.run_new(new)).await {
+            Ok(run) => {
+                self.log(format_args!("run {run} of {name}: started"));
+                Ok(Started { run, created: true })
+            }
+            // The journal gives a key to one run, so of two that race for it the loser ends here.
+            Err(error) => self.keyed(&name, &key).await?.ok_or(error),
+        }
+    }
+
+    async fn keyed(&self, workflow: &str, key: &Option<String>) -> Result<Option<Started>> {
+        let (offer, Some(key)) = (self.offer(workflow)?.clone(), key.clone()) else {
+            return Ok(None);
+        };
+        self.read(move |store| {
+            let (workflow, key) = (Some(&*offer.name), Some(&*key));
+            let Some(earlier) =
+                store.runs(RunFilter { workflow, key, ..RunFilter::default() })?.pop()
+            else {
+                return Ok(None);
+            };
+            if earlier.file != offer.file {
+                earlier.check_is_of(&offer.read()?)?;
+            }
+            Ok(Some(Started { run: earlier.run, created: false }))
+        })
+        .await
+    }
+
+    /// Approves, rejects, answers or resolves. `decision.on` is the `on` of the inbox's entry, and
+    /// names the run.
+    pub async fn decide(&self, mut decision: Decision) -> Result<RunId> {
+        let run = self.run(&decision.on.run.to_string()).await?;
+        let task = inbox::waiting_task(&run, &decision.task)?;
+        if task.occasion() != decision.on {
+            return Err(Code::Stale.because(format!(
+                "`{}` has moved on since that was shown: look at it again, and decide on that",
+                task.name
+            )));
+        }
+        decision.task = task.name.clone();
+        self.sit(Errand::Continue(run.id), move |runner| runner.decide(&run, decision)).await
+    }
+
+    /// Returns once no job of the run is left.
+    pub async fn cancel(&self, run: &str) -> Result<RunId> {
+        let id = self.run(run).await?.id;
+        self.sit(Errand::Continue(id), move |runner| runner.cancel(id)).await?;
+        match self.run(&id.to_string()).await?.status {
+            // It may have been resumed since.
+            RunStatus::Cancelled | RunStatus::Running => Ok(id),
+            status => {
+                Err(Code::Conflict.because(format!("run {id} has already ended as {status}")))
+            }
+        }
+    }
+
+    /// `max_cost` is a new limit on the whole run.
+    pub async fn resume(&self, run: &str, max_cost: Option<Usd>) -> Result<RunId> {
+        let (id, status) = self.view(run, |_, run| Ok((run.id, run.status))).await?;
+        if status.is_final() || status == RunStatus::Running {
+            let why = format!("run {id} has nothing to resume: its status is {status}");
+            return Err(Code::Conflict.because(why));
+        }
+        self.sit(Errand::Continue(id), move |runner| runner.resume(id, max_cost)).await
+    }
+}

@@ -1,0 +1,163 @@
+//! The operations that the API, the pages and MCP share. Nothing here speaks HTTP.
+
+mod actions;
+mod follow;
+mod inputs;
+mod recent;
+mod sittings;
+mod workflows;
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use sekisho_engine::Run;
+use sekisho_insight::inbox;
+use sekisho_protocol::RunId;
+use sekisho_runner::{Options, Store};
+use tokio::sync::{Semaphore, watch};
+
+pub use self::{
+    actions::{Start, Started},
+    follow::Update,
+    inputs::Upload,
+    workflows::Served,
+};
+use self::{recent::Recent, sittings::Sittings, workflows::Offer};
+use crate::{Code, Result};
+
+/// How many requests read at once, and how many idle connections to the store are kept.
+const POOL_SIZE: usize = 8;
+const MAX_FOLLOWERS: usize = 256;
+
+pub struct Config {
+    /// The files or folders of the only workflows that a client may start.
+    pub workflows: Vec<PathBuf>,
+    /// Where runs publish.
+    pub out: PathBuf,
+    /// For every run. Its `cancel` is not used.
+    pub options: Options,
+    /// How many runs may be going before another start is refused.
+    pub max_runs: usize,
+    /// Takes what the operator should know, a line at a time.
+    pub log: fn(&str),
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Service(Arc<Shared>);
+
+struct Shared {
+    config: Config,
+    offers: Vec<Offer>,
+    idle_stores: Mutex<Vec<Store>>,
+    readers: Arc<Semaphore>,
+    followers: Arc<Semaphore>,
+    recent: Recent,
+    sittings: Sittings,
+    /// Sent on each commit in this process, so that followers need not wait for their next look.
+    commits: watch::Sender<()>,
+}
+
+impl Service {
+    /// Checks the workflows and opens the store. It blocks, so call it outside any runtime.
+    pub fn open(config: Config) -> Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            offers: Offer::all(&config.workflows)?,
+            idle_stores: Mutex::new(vec![Store::open_usual()?]),
+            readers: Arc::new(Semaphore::new(POOL_SIZE)),
+            followers: Arc::new(Semaphore::new(MAX_FOLLOWERS)),
+            recent: Recent::default(),
+            sittings: Sittings::default(),
+            commits: watch::Sender::new(()),
+            config,
+        })))
+    }
+
+    /// Does blocking work with a store from the pool.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = self.0.readers.clone().acquire_owned().await;
+        let service = self.clone();
+        blocking(move || {
+            let _turn = turn;
+            service.with_store(|store| work(store))
+        })
+        .await
+    }
+
+    /// Like [`Self::read`], with a run as it stands. `name` is its id, the start of that, or `last`.
+    pub async fn view<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&Store, &Arc<Run>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (service, name) = (self.clone(), name.to_owned());
+        self.read(move |store| {
+            let id = name.parse().ok().filter(|&id| service.0.recent.has(id));
+            let id = id.map_or_else(|| store.find(&name).map_err(not_found), Ok)?;
+            work(store, &service.load(store, id)?)
+        })
+        .await
+    }
+
+    pub async fn run(&self, name: &str) -> Result<Arc<Run>> {
+        self.view(name, |_, run| Ok(run.clone())).await
+    }
+
+    /// What waits for a person in any run, oldest first.
+    pub async fn inbox(&self) -> Result<Vec<inbox::Entry>> {
+        let service = self.clone();
+        self.read(move |store| {
+            let mut entries = Vec::new();
+            for id in inbox::open_runs(store)? {
+                match service.load(store, id) {
+                    // `gc` has removed it.
+                    Err(error) if error.code == Code::NotFound => {}
+                    run => entries.extend(inbox::Entry::all_of(&*run?)),
+                }
+            }
+            Ok(entries)
+        })
+        .await
+    }
+
+    pub(crate) fn log(&self, line: impl ToString) {
+        (self.0.config.log)(&line.to_string());
+    }
+
+    fn load(&self, store: &Store, id: RunId) -> Result<Arc<Run>> {
+        self.0.recent.load(store, id).map_err(not_found)
+    }
+
+    fn with_store<T>(&self, work: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
+        let idle = locked(&self.0.idle_stores).pop();
+        let mut store = idle.map_or_else(Store::open_usual, Ok)?;
+        let outcome = work(&mut store);
+        let may_be_broken = outcome.as_ref().is_err_and(|error| error.code == Code::Internal);
+        let mut idle = locked(&self.0.idle_stores);
+        if idle.len() < POOL_SIZE && !may_be_broken {
+            idle.push(store);
+        }
+        outcome
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Code::Internal.because(error))?
+}
+
+/// All that can be wrong with a request to read a run is that there is none.
+fn not_found(error: sekisho_runner::Error) -> crate::Error {
+    if error.is_invalid() { Code::NotFound.because(error) } else { error.into() }
+}
+
+/// No holder leaves what these guard half changed.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
