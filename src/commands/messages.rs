@@ -3,7 +3,10 @@ use std::{
     process::ExitCode,
 };
 
-use sekisho_protocol::Envelope;
+use sekisho_protocol::{Envelope, RunId};
+use sekisho_runner::Store;
+use sekisho_telemetry::{CloudEvent, Transcriber};
+use serde::Serialize;
 
 use super::RunName;
 use crate::{
@@ -18,29 +21,67 @@ const MAX_PAYLOAD_CHARACTERS: usize = 70;
 pub(super) struct Args {
     #[command(flatten)]
     run: RunName,
-    /// Print each whole envelope as a line of JSON
+    /// How to print it [default: table]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// Print each whole envelope as a line of JSON, unless `--format` names another form
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    /// An envelope a line, as it is stored
+    Json,
+    /// A CloudEvent a line
+    Cloudevents,
+    /// The run's trace, as lines of OTLP JSON
+    Otlp,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result {
         let (store, id) = self.run.find()?;
-        if self.json {
-            let mut stdout = BufWriter::new(io::stdout().lock());
-            for line in store.lines(id, 0) {
-                writeln!(stdout, "{}", line?)?;
+        let mut stdout = BufWriter::new(io::stdout().lock());
+        match self.format.unwrap_or(if self.json { Format::Json } else { Format::Table }) {
+            Format::Table => {
+                let rows = store
+                    .messages(id, 0)
+                    .map(|message| message.map(|message| row(Envelope::from(&message))));
+                let rows = rows.collect::<std::result::Result<Vec<_>, _>>()?;
+                ui::print_table(["SEQ", "CAUSE", "FROM", "TO", "TYPE", "SCHEMA", "PAYLOAD"], rows)?;
             }
-            stdout.flush()?;
-        } else {
-            let rows = store
-                .messages(id, 0)
-                .map(|message| message.map(|message| row(Envelope::from(&message))));
-            let rows = rows.collect::<std::result::Result<Vec<_>, _>>()?;
-            ui::print_table(["SEQ", "CAUSE", "FROM", "TO", "TYPE", "SCHEMA", "PAYLOAD"], rows)?;
+            Format::Json => {
+                for line in store.lines(id, 0) {
+                    writeln!(stdout, "{}", line?)?;
+                }
+            }
+            Format::Cloudevents => {
+                for message in store.messages(id, 0) {
+                    write_line(&mut stdout, CloudEvent::from(&message?))?;
+                }
+            }
+            Format::Otlp => write_trace(&mut stdout, &store, id)?,
         }
+        stdout.flush()?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn write_trace(to: &mut impl Write, store: &Store, id: RunId) -> Result<()> {
+    // Asked first, since an owner commits its last message before it lets go.
+    let has_live_owner = store.has_live_owner(id);
+    let mut transcriber = Transcriber::default();
+    for message in store.messages(id, 0) {
+        transcriber.push(&message?).map_or(Ok(()), |request| write_line(to, request))?;
+    }
+    Ok(transcriber.finish(has_live_owner).map_or(Ok(()), |request| write_line(to, request))?)
+}
+
+fn write_line(to: &mut impl Write, value: impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *to, &value)?;
+    writeln!(to)
 }
 
 fn row(envelope: Envelope) -> [String; 7] {

@@ -140,8 +140,9 @@ impl Sitting {
     ) -> T {
         let sandbox = self.sandbox.level();
         let (slots, share_streams) = (self.jobs.map(NonZeroUsize::get), self.share_streams);
+        let (cancel, trace) = (cancel.clone(), sekisho_telemetry::inherited());
         let options =
-            Options { sandbox, slots, share_streams, cancel: cancel.clone(), ..Options::default() };
+            Options { sandbox, slots, share_streams, cancel, trace, ..Options::default() };
         work(&mut Runner {
             store,
             options,

@@ -137,6 +137,16 @@ pub struct RunStart {
     pub rerun: Option<Rerun>,
     /// Made by `exec`, whose one job declares no files: all that it leaves in staging is kept.
     pub exec: bool,
+    /// The span of whoever started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<TraceContext>,
+}
+
+/// The headers of W3C Trace Context.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TraceContext {
+    pub traceparent: String,
+    pub tracestate: Option<String>,
 }
 
 /// What a reader of the journal must know of a job without reading the workflow.

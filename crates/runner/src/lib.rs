@@ -26,6 +26,7 @@ mod runner;
 mod services;
 mod sitting;
 mod store;
+mod tracing;
 mod workspace;
 
 pub use attempt::{Scene, Wiretap};

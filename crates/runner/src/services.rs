@@ -13,6 +13,7 @@ use sekisho_gate::{Account, Gate};
 use sekisho_protocol::{Budget, RunId, RunStart};
 use sekisho_sandbox::{Level, Limits, Policy, Sandbox};
 use sekisho_store::Blobs;
+use sekisho_telemetry::Propagator;
 use sekisho_workflow::{Job, Kind, Plan, Workspace};
 use tokio::runtime::Runtime;
 
@@ -38,6 +39,7 @@ pub(crate) struct Services {
     pub(crate) executable: PathBuf,
     pub(crate) secrets: BTreeMap<String, String>,
     pub(crate) watcher: Watcher,
+    pub(crate) propagator: Propagator,
     pub(crate) share_streams: bool,
     pub(crate) exec: bool,
     pub(crate) rehearsal: Option<Arc<Rehearsal>>,
@@ -123,6 +125,7 @@ impl Services {
             account: Account::resume(RUN_ACCOUNT, &budget, spent),
             blobs: runner.store.blobs.clone(),
             watcher: Watcher::default(),
+            propagator: Propagator::new(id, start, &mut |text| runner.observer.notice(text)),
             share_streams: runner.options.share_streams,
             exec: start.exec,
             hidden: login::files()

@@ -23,6 +23,7 @@ use crate::{
     recorder::Recorder,
     services::{RUN_ACCOUNT, Running, Services},
     store::parse,
+    tracing::Tracing,
 };
 
 /// How soon a decision or cancellation from another process is noticed.
@@ -53,6 +54,7 @@ struct Sitting<'a, 'b> {
     runner: &'a mut Runner<'b>,
     engine: Engine,
     recorder: Recorder,
+    tracing: Tracing,
     running: &'a Running,
     reporter: Reporter,
     /// Dropping one tells its attempt to stop.
@@ -78,6 +80,7 @@ pub(crate) fn hold(
 ) -> Result<Run, Error> {
     let (reporter, reports) = mpsc::channel();
     let mut sitting = Sitting {
+        tracing: Tracing::start(runner, engine.run()),
         runner,
         engine,
         recorder,
@@ -93,10 +96,11 @@ pub(crate) fn hold(
     let outcome = sitting.go_on(&reports);
     // Locks and ownership go only after the jobs, also where the journal has failed.
     running.runtime.block_on(running.services.sandbox.shutdown());
-    let Sitting { engine, recorder, claims, .. } = sitting;
+    let Sitting { engine, recorder, claims, tracing, .. } = sitting;
     drop((recorder, claims));
     let Running { services, runtime } = running;
     runtime.shutdown_background();
+    tracing.finish(runner);
     outcome?;
     overspending(&services, engine.run()).for_each(|text| runner.observer.notice(&text));
     runner.notify(&services.plan, engine.run());
@@ -148,6 +152,7 @@ impl Sitting<'_, '_> {
         }
         step.effects.into_iter().for_each(|effect| self.perform(effect));
         self.runner.observer.committed(self.engine.run(), &step.messages);
+        self.tracing.committed(self.runner, &step.messages);
         Ok(())
     }
 

@@ -44,6 +44,9 @@ impl<'a> Attempt<'a> {
         let staged: Vec<_> = blocking_if(has_files, || inputs.collect::<Result<_, _>>())?;
         write(&folder.outside.join(TASK_FILE), launch.message.to_line())?;
 
+        let trace = self.services.propagator.variables(launch.message.id);
+        let trace = trace.filter(|(name, _)| !launch.task.env.contains_key(*name));
+        self.env.extend(trace.map(|(name, value)| (name.to_owned(), value.into())));
         let own = launch.task.env.iter();
         let secrets = self
             .job
