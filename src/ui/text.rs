@@ -1,37 +1,8 @@
 //! Short forms of values, and text made harmless for a terminal.
 
-use std::borrow::Cow;
-
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+pub(crate) use sekisho_insight::text::{inert, one_line};
 use sekisho_protocol::{Refusal, Spend, Value};
-
-/// Spells out whatever a terminal would act on, or that would reorder the text around it.
-pub(crate) fn inert(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t')
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(is_active) {
-        return text.into();
-    }
-    let mut shown = String::with_capacity(text.len());
-    for character in text.replace("\r\n", "\n").chars() {
-        if is_active(character) {
-            shown.extend(character.escape_default())
-        } else {
-            shown.push(character)
-        }
-    }
-    shown.into()
-}
-
-/// At most `width` characters, with line breaks as spaces.
-pub(crate) fn one_line(text: &str, width: usize) -> String {
-    let mut characters = text.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c });
-    let mut line: String = characters.by_ref().take(width).collect();
-    line.extend(characters.next().map(|_| '…'));
-    inert(&line).into_owned()
-}
 
 pub(crate) fn indented(text: &str, by: usize) -> String {
     text.lines().map(|line| format!("{:by$}{line}", "")).collect::<Vec<_>>().join("\n")
@@ -78,17 +49,4 @@ pub(crate) fn shell_word(word: impl ToString) -> String {
         return word;
     }
     format!("'{}'", word.replace('\'', r"'\''"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn escapes_are_spelt_out() {
-        assert_eq!(
-            inert("a\u{1b}[2J\rb\r\n\u{9b}\u{202e}é\t"),
-            "a\\u{1b}[2J\\rb\n\\u{9b}\\u{202e}é\t"
-        );
-    }
 }
