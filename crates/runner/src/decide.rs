@@ -9,7 +9,9 @@ use sekisho_protocol::{MessageId, Resumption, RunId, RunStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Error, Runner, definitions::stored_plan, lock::Held, recorder::Recorder};
+use crate::{
+    Error, Runner, definitions::stored_plan, lock::Held, recorder::Recorder, tracing::Tracing,
+};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -76,7 +78,10 @@ impl Runner<'_> {
         let mut engine = Engine::resume(plan.clone(), run, resumption, Settings::default(), now);
         engine.handle(Input::Cancel, now);
         let step = engine.step(now);
+        let mut tracing = Tracing::start(self, engine.run());
         Recorder::new(ownership).commit(self.store, engine.run(), &step)?;
+        tracing.committed(self, &step.messages);
+        tracing.finish(self);
         self.notify(&plan, engine.run());
         Ok(engine.into_run())
     }
