@@ -7,5 +7,6 @@ mod files;
 mod levels;
 mod network;
 mod processes;
+mod renewal;
 mod site;
 mod toolchains;

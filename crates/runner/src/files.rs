@@ -4,35 +4,57 @@ use std::{
     fs::{self, File},
     io,
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use sekisho_protocol::FileRef;
-use sekisho_store::Blobs;
+use sekisho_store::{Blobs, StoredBlob};
 
 use crate::{Error, error::Context};
 
-pub(crate) fn store_file(
-    mut file: File,
-    name: String,
+/// Below this, a copy costs little, and is checked against its hash each time.
+const MIN_SHARED_BYTES: u64 = 1 << 20;
+
+/// Stores the files at these paths, under these names.
+pub(crate) fn store_files(
+    files: Vec<(PathBuf, String)>,
     blobs: &dyn Blobs,
-) -> Result<FileRef, Error> {
-    let executable =
-        file.metadata().on("inspect", Path::new(&name))?.permissions().mode() & 0o100 != 0;
-    let blob = blobs.put(&mut file)?;
-    Ok(FileRef { name, sha256: blob.digest, size: blob.size, executable })
+) -> Result<Vec<FileRef>, Error> {
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let stored = blobs.put_files(&Vec::from_iter(files.iter().map(|(path, _)| &**path)))?;
+    let describe = |((path, name), blob): ((PathBuf, String), StoredBlob)| {
+        let executable =
+            fs::metadata(&path).on("inspect", &path)?.permissions().mode() & 0o100 != 0;
+        Ok(FileRef { name, sha256: blob.digest, size: blob.size, executable })
+    };
+    files.into_iter().zip(stored).map(describe).collect()
+}
+
+/// Like [`restore_file`], for a place where nothing can change the file.
+pub(crate) fn share_file(file: &FileRef, path: &Path, blobs: &dyn Blobs) -> Result<(), Error> {
+    // All the links to a file have one mode.
+    if file.size >= MIN_SHARED_BYTES && !file.executable {
+        make_folder_for(path)?;
+        if blobs.share(file.sha256, path)? {
+            return Ok(());
+        }
+    }
+    restore_file(file, path, blobs)
 }
 
 /// Makes a new file at `path`, and the folders above it.
-pub(crate) fn restore_file(file: &FileRef, path: &Path, blobs: &dyn Blobs) -> Result<File, Error> {
-    if let Some(folder) = path.parent() {
-        fs::create_dir_all(folder).on("create", folder)?;
-    }
+pub(crate) fn restore_file(file: &FileRef, path: &Path, blobs: &dyn Blobs) -> Result<(), Error> {
+    make_folder_for(path)?;
     let mode = if file.executable { 0o777 } else { 0o666 };
     let mut copy =
         File::options().write(true).create_new(true).mode(mode).open(path).on("create", path)?;
-    blobs.copy(file.sha256, &mut copy)?;
-    Ok(copy)
+    Ok(blobs.copy(file.sha256, &mut copy)?)
+}
+
+fn make_folder_for(path: &Path) -> Result<(), Error> {
+    path.parent().map_or(Ok(()), |folder| fs::create_dir_all(folder).on("create", folder))
 }
 
 pub(crate) fn unless_absent(removal: io::Result<()>) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     path::{Path, PathBuf},
+    slice,
 };
 
 use globset::GlobBuilder;
@@ -12,7 +13,7 @@ use sekisho_store::Blobs;
 use sekisho_workflow::{Input, InputKind, Plan};
 use walkdir::WalkDir;
 
-use crate::{Error, definitions::utf8, error::Context, files::store_file};
+use crate::{Error, definitions::utf8, error::Context, files::store_files};
 
 const MAX_FILES: usize = 100_000;
 
@@ -134,10 +135,10 @@ fn from_texts(kind: InputKind, texts: &[&str], base: &Path) -> Result<Found, Str
 
 /// A shell leaves the `~` of `NAME=~/file` alone.
 pub(crate) fn expand(path: impl AsRef<Path>, base: &Path) -> PathBuf {
-    match (path.as_ref().strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => base.join(path),
-    }
+    let in_home = path.as_ref().strip_prefix("~").ok();
+    in_home
+        .and_then(|rest| Some(std::env::home_dir()?.join(rest)))
+        .unwrap_or_else(|| base.join(path))
 }
 
 /// A file, the files in a folder, or those that a glob matches. Hidden ones must be named.
@@ -208,19 +209,19 @@ fn within_limit(files: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {
 
 impl Inputs {
     fn store(&mut self, found: Found, blobs: &dyn Blobs) -> Result<Value, Error> {
-        let by_own_name = |path: &PathBuf| {
-            store_input(path, path.parent().unwrap_or(path), blobs).map(Value::from)
-        };
         let (value, paths) = match found {
             Found::Plain(value) => (value, Vec::new()),
-            Found::File(path) => (by_own_name(&path)?, vec![path]),
+            Found::File(path) => {
+                (store_inputs(slice::from_ref(&path), None, blobs)?.remove(0).into(), vec![path])
+            }
             Found::Files(paths) => {
-                (Value::List(paths.iter().map(by_own_name).collect::<Result<_, _>>()?), paths)
+                let files = store_inputs(&paths, None, blobs)?;
+                (Value::List(files.into_iter().map(Value::from).collect()), paths)
             }
             Found::Dir(folder, paths) => {
-                let files = paths.iter().map(|path| store_input(path, &folder, blobs));
-                let entries = files.map(|file| file.map(|file| (file.name.clone(), file.into())));
-                (Value::map(entries.collect::<Result<Vec<_>, _>>()?), vec![folder])
+                let files = store_inputs(&paths, Some(&folder), blobs)?;
+                let entries = files.into_iter().map(|file| (file.name.clone(), file.into()));
+                (Value::map(entries), vec![folder])
             }
         };
         for path in paths {
@@ -230,10 +231,18 @@ impl Inputs {
     }
 }
 
-fn store_input(path: &Path, folder: &Path, blobs: &dyn Blobs) -> Result<FileRef, Error> {
-    let file = File::open(path);
-    let file = file.map_err(|cause| {
-        Error::Invalid(format!("cannot read the input {}: {cause}", path.display()))
-    })?;
-    store_file(file, utf8(path.strip_prefix(folder).unwrap_or(path))?, blobs)
+/// Each is named by its path from `folder`, or else by its own name.
+fn store_inputs(
+    paths: &[PathBuf],
+    folder: Option<&Path>,
+    blobs: &dyn Blobs,
+) -> Result<Vec<FileRef>, Error> {
+    let named = |path: &PathBuf| {
+        File::open(path).map_err(|cause| {
+            Error::Invalid(format!("cannot read the input {}: {cause}", path.display()))
+        })?;
+        let name = folder.or(path.parent()).and_then(|folder| path.strip_prefix(folder).ok());
+        Ok((path.clone(), utf8(name.unwrap_or(path))?))
+    };
+    store_files(paths.iter().map(named).collect::<Result<_, Error>>()?, blobs)
 }

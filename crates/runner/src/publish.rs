@@ -9,10 +9,10 @@ use std::{
 
 use sekisho_engine::{JobState, Run, TaskState};
 use sekisho_protocol::{FileRef, Json, RunStatus};
-use sekisho_store::Blobs;
+use sekisho_store::{Blobs, make_durable};
 use sekisho_workflow::JobIndex;
 use serde_json::json;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::{
     Error,
@@ -44,7 +44,7 @@ pub(crate) fn publish(
     let (link, latest) = (out.join(format!(".{id}.latest")), out.join("latest"));
     unless_absent(fs::remove_file(&link)).and_then(|()| symlink(&id, &link)).on("create", &link)?;
     fs::rename(&link, &latest).on("move the link", &latest)?;
-    sync(out)?;
+    make_durable(&[out]).on("write", out)?;
     Ok(Some(folder.display().to_string()))
 }
 
@@ -76,9 +76,6 @@ fn build(
     };
     write().on("write", &path)?;
     // Otherwise a power cut could leave the new name on empty files.
-    WalkDir::new(partial).into_iter().try_for_each(|entry| sync(entry.on("list", partial)?.path()))
-}
-
-fn sync(path: &Path) -> Result<(), Error> {
-    File::open(path).and_then(|file| file.sync_all()).on("write", path)
+    let all = WalkDir::new(partial).into_iter().map(|entry| entry.map(DirEntry::into_path));
+    make_durable(&all.collect::<Result<Vec<_>, _>>().on("list", partial)?).on("write", partial)
 }

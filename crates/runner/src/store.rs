@@ -246,7 +246,7 @@ impl Store {
 
     /// Makes a new file at `path`, and the folders above it.
     pub fn save_file(&self, file: &FileRef, path: &Path) -> Result<(), Error> {
-        restore_file(file, path, &*self.blobs).map(drop)
+        restore_file(file, path, &*self.blobs)
     }
 
     pub fn copy_file(&self, file: &FileRef, to: &mut dyn std::io::Write) -> Result<(), Error> {

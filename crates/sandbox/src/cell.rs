@@ -10,11 +10,13 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
-    Error, Folder, Limit, Place,
-    sandbox::{Shared, Warden},
-    wire::{Invocation, Order, Report},
+    Error, Folder, Inputs, Limit, Place, Policy,
+    error::Step,
+    sandbox::Shared,
+    wire::{Channel, Invocation, Order, Report},
 };
 
 /// The streams should be pipes, sockets or memory files: a process can reopen a regular file that it
@@ -38,12 +40,25 @@ pub enum Exit {
     Exceeded(Limit),
 }
 
+/// The process that keeps one cell. It ends when this is dropped.
+pub(crate) struct Warden {
+    pub slot: PathBuf,
+    pub number: u64,
+    pub channel: Channel,
+    /// What the cell's last user left in its inputs.
+    pub kept_inputs: Vec<OsString>,
+}
+
 /// Runs commands one after another, which share its folders and its loopback.
 /// Dropping it kills what runs in it and empties its folders, without waiting for either.
 pub struct Cell {
     shared: Arc<Shared>,
-    warden: Arc<Warden>,
+    /// Present until this is dropped.
+    warden: Option<Warden>,
+    /// Where the warden goes then, if the cell may be used again.
+    back: Option<UnboundedSender<Warden>>,
     root: Place,
+    inputs: Inputs,
     listeners: Vec<TcpListener>,
     writes_workdir: bool,
     running: bool,
@@ -53,21 +68,28 @@ pub struct Cell {
 impl Cell {
     pub(crate) async fn new(
         shared: Arc<Shared>,
-        warden: Warden,
-        writes_workdir: bool,
+        mut warden: Warden,
+        policy: &Policy,
+        back: UnboundedSender<Warden>,
     ) -> Result<Cell, Error> {
         let listeners = warden.channel.ready().await?.into_iter().map(Into::into).collect();
-        let root = Place::of_cell(shared.level, &shared.cells, warden.number);
-        let warden = Arc::new(warden);
+        let root = Place::of_cell(shared.level, &warden.slot, warden.number);
+        let left_over = mem::take(&mut warden.kept_inputs);
         Ok(Cell {
             shared,
-            warden,
+            warden: Some(warden),
+            back: policy.ports.is_empty().then_some(back),
+            inputs: Inputs::new(Folder::Inputs.under(&root.outside), left_over),
             root,
             listeners,
-            writes_workdir,
+            writes_workdir: policy.workdir_writable,
             running: false,
             last_exit: None,
         })
+    }
+
+    pub fn inputs(&mut self) -> &mut Inputs {
+        &mut self.inputs
     }
 
     pub fn folder(&self, folder: Folder) -> Place {
@@ -82,9 +104,10 @@ impl Cell {
         mem::take(&mut self.listeners)
     }
 
-    /// Starts a command, after killing any that still runs.
+    /// Starts a command, after killing any that still runs. If it cannot start, [`Cell::wait`] says why.
     pub async fn spawn(&mut self, command: Command) -> Result<(), Error> {
         self.kill().await;
+        self.inputs.remove_left_over().step("clear the inputs")?;
         let Command { argv, env: own, cwd, stdin, stdout, stderr } = command;
         let mut env = self.shared.machine.environment.clone();
         env.push(("HOME".into(), Folder::Home.under(&self.root.inside).into()));
@@ -93,47 +116,55 @@ impl Cell {
         let mut streams = vec![stdout.as_fd(), stderr.as_fd()];
         streams.extend(stdin.as_ref().map(AsFd::as_fd));
         let order = Order::Run(Invocation { argv, env, cwd: cwd.into() });
-        self.warden.channel.send(&order, &streams).await?;
+        self.channel()?.send(&order, &streams).await?;
         (self.running, self.last_exit) = (true, None);
-        self.follow().await
+        Ok(())
     }
 
     /// Returns once the command has ended and every other process in the cell has been killed.
     /// Cancel-safe.
     pub async fn wait(&mut self) -> Result<Exit, Error> {
-        while self.running {
-            self.follow().await?;
+        if self.running {
+            let report = self.channel()?.receive().await;
+            self.running = false;
+            self.shared.has_written.fetch_or(self.writes_workdir, Ordering::SeqCst);
+            match report?.0 {
+                Report::Ended(exit) => self.last_exit = Some(exit),
+                Report::Failed(fault) => return Err(fault.into()),
+                Report::Ready => {}
+            }
         }
         self.last_exit.ok_or(Error::Lost)
     }
 
     /// Returns once no process is left in the cell.
     pub async fn kill(&mut self) {
-        if self.running {
+        if let Some(warden) = self.warden.as_ref().filter(|_| self.running) {
             // Either fails only if the warden is gone, and then its processes go with it.
-            let _ = self.warden.channel.send(&Order::Kill, &[]).await;
+            let _ = warden.channel.send(&Order::Kill, &[]).await;
             let _ = self.wait().await;
         }
     }
 
-    async fn follow(&mut self) -> Result<(), Error> {
-        let report = self.warden.channel.receive().await.map(|(report, _)| report);
-        self.running = matches!(report, Ok(Report::Started));
-        match report? {
-            Report::Started => {}
-            Report::Ended(exit) => {
-                self.shared.has_written.fetch_or(self.writes_workdir, Ordering::SeqCst);
-                self.last_exit = Some(exit);
-            }
-            Report::Failed(fault) => return Err(fault.into()),
-            Report::Ready | Report::Vacated => return Err(Error::Lost),
-        }
-        Ok(())
+    fn channel(&self) -> Result<&Channel, Error> {
+        self.warden.as_ref().map(|warden| &warden.channel).ok_or(Error::Lost)
     }
 }
 
 impl Drop for Cell {
     fn drop(&mut self) {
-        self.shared.retire(self.warden.clone());
+        let (Some(warden), Some(back), false) = (self.warden.take(), &self.back, self.running)
+        else {
+            return;
+        };
+        let (number, kept_inputs) = (self.shared.next_number(), self.inputs.take_kept());
+        if warden
+            .channel
+            .try_send(&Order::Renew { number, kept_inputs: kept_inputs.clone() })
+            .is_ok()
+        {
+            // Its policy may no longer be prepared.
+            let _ = back.send(Warden { number, kept_inputs, ..warden });
+        }
     }
 }

@@ -24,6 +24,9 @@ impl Folder {
     pub(crate) const ALL: [Folder; 5] =
         [Folder::Staging, Folder::Inputs, Folder::Home, Folder::Tmp, Folder::Workspace];
 
+    pub(crate) const WRITABLE: [Folder; 4] =
+        [Folder::Staging, Folder::Home, Folder::Tmp, Folder::Workspace];
+
     pub(crate) fn name(self) -> &'static CStr {
         match self {
             Folder::Staging => c"staging",
@@ -47,14 +50,19 @@ pub struct Place {
 }
 
 impl Place {
-    /// The folder that holds a cell's folders. The number is in the inside path too, so that a path
-    /// that one cell passes to another leads nowhere.
-    pub(crate) fn of_cell(level: Level, cells: &Path, number: u64) -> Place {
-        let outside = cells.join(number.to_string());
+    /// The folder that holds a cell's folders. It lies in the `slot` of its warden, and gets a new
+    /// `number` for each use, so that a path that one job passes to another leads nowhere.
+    pub(crate) fn of_cell(level: Level, slot: &Path, number: u64) -> Place {
+        let outside = slot.join(number.to_string());
         let inside = match level {
             Level::Full => Path::new(INSIDE).join(number.to_string()),
             Level::Reduced | Level::None => outside.clone(),
         };
         Place { outside, inside }
     }
+}
+
+/// A warden's folder is named by the first number of its cell.
+pub(crate) fn slot(cells: &Path, first_number: u64) -> PathBuf {
+    cells.join(first_number.to_string())
 }

@@ -9,6 +9,7 @@
 mod cell;
 mod error;
 mod folder;
+mod inputs;
 mod launcher;
 mod policy;
 mod sandbox;
@@ -21,6 +22,7 @@ pub use crate::{
     cell::{Cell, Command, Exit},
     error::Error,
     folder::{Folder, Place},
+    inputs::Inputs,
     launcher::{LAUNCHER_ARGUMENT, launcher_main, reduced_confines_signals},
     policy::{Level, Limit, Limits, Policy},
     sandbox::{Options, Sandbox},

@@ -3,7 +3,6 @@
 use std::{
     collections::VecDeque,
     fs::DirBuilder,
-    io,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::fs::DirBuilderExt,
@@ -11,25 +10,34 @@ use std::{
     path::PathBuf,
     process::Stdio,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
+    time::Duration,
 };
 
-use tokio::{process::Child, sync::Mutex as AsyncMutex};
+use tokio::{
+    process::Child,
+    sync::{MappedMutexGuard, Mutex, MutexGuard, mpsc},
+    time::timeout,
+};
 
 use crate::{
     Cell, Error, LAUNCHER_ARGUMENT, Level, Policy,
+    cell::Warden,
     error::Step,
+    folder::slot,
     remove_tree,
     view::{Machine, View},
-    wire::{Channel, Greeting, Report, Request, Specification},
+    wire::{Channel, Greeting, Request, Specification},
 };
 
 /// How many policies are kept prepared.
 const MAX_PREPARED: usize = 8;
 /// Making a cell takes longer than a trivial command runs, so one spare would not keep up.
 const MAX_SPARES: usize = 3;
+/// A cell that takes longer to renew has much to delete, and a new one is ready sooner.
+const RENEWAL_PATIENCE: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -43,10 +51,10 @@ pub struct Options {
 
 pub struct Sandbox {
     shared: Arc<Shared>,
-    launcher: AsyncMutex<Child>,
+    launcher: Mutex<Child>,
     fallback_reason: Option<String>,
     /// The most recently used comes last.
-    prepared: AsyncMutex<Vec<Prepared>>,
+    prepared: Mutex<Vec<Prepared>>,
 }
 
 pub(crate) struct Shared {
@@ -57,13 +65,6 @@ pub(crate) struct Shared {
     pub has_written: AtomicBool,
     launcher: Channel,
     next_number: AtomicU64,
-    retired: Mutex<Vec<Arc<Warden>>>,
-}
-
-/// The process that keeps one cell.
-pub(crate) struct Warden {
-    pub number: u64,
-    pub channel: Channel,
 }
 
 /// What can be done for a policy ahead of time.
@@ -74,7 +75,10 @@ struct Prepared {
     /// The mount namespace that cells copy, at [`Level::Full`].
     template: Option<OwnedFd>,
     spares: VecDeque<Warden>,
+    /// How many new cells have been taken.
     uses: usize,
+    /// Wardens come back here when their cells are dropped, with a renewal under way.
+    returns: (mpsc::UnboundedSender<Warden>, mpsc::UnboundedReceiver<Warden>),
 }
 
 impl Sandbox {
@@ -120,13 +124,12 @@ impl Sandbox {
             has_written: AtomicBool::new(false),
             launcher: channel,
             next_number: AtomicU64::new(0),
-            retired: Mutex::default(),
         };
         let sandbox = Sandbox {
             shared: Arc::new(shared),
-            launcher: AsyncMutex::new(launcher),
+            launcher: Mutex::new(launcher),
             fallback_reason: None,
-            prepared: AsyncMutex::default(),
+            prepared: Mutex::default(),
         };
         let Err(error) = sandbox.try_out().await else { return Ok(sandbox) };
         sandbox.shutdown().await;
@@ -160,29 +163,41 @@ impl Sandbox {
         self.fallback_reason.as_deref()
     }
 
-    /// Makes a cell, whose staging has been written to from inside.
+    /// A cell with empty folders, whose staging has been written to from inside.
     pub async fn open(&self, policy: &Policy) -> Result<Cell, Error> {
-        let warden = {
-            let mut all = self.prepared.lock().await;
-            if self.shared.has_written.swap(false, Ordering::SeqCst) {
-                all.iter_mut().flat_map(|prepared| &mut prepared.view).for_each(View::distrust);
-            }
-            let known = all.iter().position(|prepared| prepared.policy == *policy);
-            let mut prepared = self.refresh(policy, known.map(|index| all.remove(index))).await?;
-            // A policy that is used only once gets no spare.
-            while prepared.spares.len() <= prepared.uses.min(MAX_SPARES) {
-                let spare = self.order_cell(&prepared).await?;
-                prepared.spares.push_back(spare);
-            }
-            prepared.uses += 1;
-            let warden = prepared.spares.pop_front();
-            if all.len() == MAX_PREPARED {
-                all.remove(0);
-            }
-            all.push(prepared);
-            warden.ok_or(Error::Lost)?
+        let (used, back) = {
+            let mut prepared = self.prepare(policy).await?;
+            (prepared.returns.1.try_recv(), prepared.returns.0.clone())
         };
-        Cell::new(self.shared.clone(), warden, policy.workdir_writable).await
+        let open = |warden, back| Cell::new(self.shared.clone(), warden, policy, back);
+        if let Ok(used) = used
+            && let Ok(Ok(cell)) = timeout(RENEWAL_PATIENCE, open(used, back)).await
+        {
+            return Ok(cell);
+        }
+        let mut prepared = self.prepare(policy).await?;
+        // A policy that needs only one cell gets no spare.
+        while prepared.spares.len() <= prepared.uses.min(MAX_SPARES) {
+            let spare = self.order_cell(&prepared).await?;
+            prepared.spares.push_back(spare);
+        }
+        prepared.uses += 1;
+        let (spare, back) = (prepared.spares.pop_front(), prepared.returns.0.clone());
+        drop(prepared);
+        open(spare.ok_or(Error::Lost)?, back).await
+    }
+
+    async fn prepare(&self, policy: &Policy) -> Result<MappedMutexGuard<'_, Prepared>, Error> {
+        let mut all = self.prepared.lock().await;
+        if self.shared.has_written.swap(false, Ordering::SeqCst) {
+            all.iter_mut().flat_map(|prepared| &mut prepared.view).for_each(View::distrust);
+        }
+        let known = all.iter().position(|prepared| prepared.policy == *policy);
+        let prepared = self.refresh(policy, known.map(|index| all.remove(index))).await?;
+        if all.len() == MAX_PREPARED {
+            all.remove(0);
+        }
+        Ok(MutexGuard::map(all, |all| all.push_mut(prepared)))
     }
 
     /// Keeps what was prepared for as long as it fits the files as they are now.
@@ -199,13 +214,14 @@ impl Sandbox {
         }
         let template = match (&view, self.level()) {
             (Some(view), Level::Full) => {
-                let channel = self.shared.request(&Request::Template, &[]).await?;
+                let channel = self.shared.request(&Request::Template, None).await?;
                 channel.send(view.layout(), &[]).await?;
                 Some(channel.ready().await?.pop().ok_or(Error::Lost)?)
             }
             _ => None,
         };
-        Ok(Prepared { policy: policy.clone(), view, template, spares: VecDeque::new(), uses: 0 })
+        let (spares, returns) = (VecDeque::new(), mpsc::unbounded_channel());
+        Ok(Prepared { policy: policy.clone(), view, template, spares, uses: 0, returns })
     }
 
     async fn look(&self, policy: &Policy) -> Result<Option<View>, Error> {
@@ -228,12 +244,11 @@ impl Sandbox {
     }
 
     async fn order_cell(&self, prepared: &Prepared) -> Result<Warden, Error> {
-        let number = self.shared.next_number.fetch_add(1, Ordering::Relaxed);
+        let number = self.shared.next_number();
         let view = prepared.view.as_ref().filter(|_| self.level() == Level::Reduced);
-        let (successor_to, network) = self.shared.take_vacated().unzip();
+
         let request = Request::Cell(Specification {
             number,
-            successor_to,
             ports: prepared.policy.ports.clone(),
             limits: prepared.policy.limits,
             protects_writable: prepared
@@ -242,9 +257,14 @@ impl Sandbox {
                 .any(|view| view.layout().exception_to_writing().is_some()),
             layout: view.map(|view| view.layout().clone()),
         });
-        let namespaces = prepared.template.iter().chain(network.iter().flatten());
-        let namespaces = Vec::from_iter(namespaces.map(AsFd::as_fd));
-        Ok(Warden { number, channel: self.shared.request(&request, &namespaces).await? })
+        let template = prepared.template.as_ref().map(AsFd::as_fd);
+        let channel = self.shared.request(&request, template).await?;
+        Ok(Warden {
+            slot: slot(&self.shared.cells, number),
+            number,
+            channel,
+            kept_inputs: Vec::new(),
+        })
     }
 
     /// Returns once no process and no folder of any cell is left.
@@ -259,38 +279,17 @@ impl Sandbox {
 }
 
 impl Shared {
+    pub(crate) fn next_number(&self) -> u64 {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+
     async fn request(
         &self,
         request: &Request,
-        namespaces: &[BorrowedFd<'_>],
+        template: Option<BorrowedFd<'_>>,
     ) -> Result<Channel, Error> {
         let (channel, theirs) = Channel::new()?;
-        self.launcher.send(request, &[&[theirs.as_fd()], namespaces].concat()).await?;
+        self.launcher.send(request, &[&[theirs.as_fd()], template.as_slice()].concat()).await?;
         Ok(channel)
-    }
-
-    pub(crate) fn retire(&self, warden: Arc<Warden>) {
-        warden.channel.hang_up();
-        self.retired.lock().unwrap_or_else(PoisonError::into_inner).push(warden);
-    }
-
-    /// A finished cell, with its network namespace if it never used it. Making and removing that
-    /// and the folders would cost more than all the rest of a trivial command.
-    fn take_vacated(&self) -> Option<(u64, Vec<OwnedFd>)> {
-        let mut vacated = None;
-        self.retired.lock().unwrap_or_else(PoisonError::into_inner).retain(|warden| {
-            while vacated.is_none() {
-                match warden.channel.try_receive() {
-                    Ok((Report::Vacated, network)) => {
-                        vacated = Some((warden.number, network));
-                        return false;
-                    }
-                    Ok(_) => {}
-                    Err(error) => return error.kind() == io::ErrorKind::WouldBlock,
-                }
-            }
-            true
-        });
-        vacated
     }
 }

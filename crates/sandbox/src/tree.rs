@@ -1,7 +1,7 @@
 //! Walking folders that a confined process made. No link in them is ever followed.
 
 use std::{
-    ffi::{CStr, CString},
+    ffi::{CStr, CString, OsString},
     io,
     mem::MaybeUninit,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
@@ -9,7 +9,10 @@ use std::{
 };
 
 use rustix::{
-    fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, chmodat, fchmod, fstat, statat, unlinkat},
+    fs::{
+        AtFlags, CWD, FileType, Mode, OFlags, RawDir, SeekFrom, chmodat, fchmod, fstat, seek,
+        statat, unlinkat,
+    },
     io::Errno,
     path::Arg,
 };
@@ -17,15 +20,26 @@ use rustix::{
 /// Removes a file or a folder, however deep and whatever the modes of the folders in it.
 /// A path that does not exist is no error. Nothing else may be changing the tree.
 pub fn remove_tree(path: impl AsRef<Path>) -> io::Result<()> {
-    let path = path.as_ref();
-    match unlinkat(CWD, path, AtFlags::empty()) {
+    remove(CWD, path.as_ref())
+}
+
+fn remove(parent: BorrowedFd<'_>, name: impl Arg + Copy) -> io::Result<()> {
+    match unlinkat(parent, name, AtFlags::empty()) {
         Err(Errno::ISDIR) => {
-            empty(CWD, path)?;
-            Ok(unlinkat(CWD, path, AtFlags::REMOVEDIR)?)
+            empty(parent, name)?;
+            Ok(unlinkat(parent, name, AtFlags::REMOVEDIR)?)
         }
         Ok(()) | Err(Errno::NOENT) => Ok(()),
         Err(error) => Err(error.into()),
     }
+}
+
+/// The folder may have been listed through this descriptor before.
+pub(crate) fn empty_except(folder: BorrowedFd<'_>, kept: &[OsString]) -> io::Result<()> {
+    seek(folder, SeekFrom::Start(0))?;
+    let mut doomed = names(folder)?;
+    doomed.retain(|name| kept.iter().all(|kept| kept.as_encoded_bytes() != name.to_bytes()));
+    doomed.iter().try_for_each(|name| remove(folder, name.as_c_str()))
 }
 
 /// Removes all that is in a folder. Only one folder is open at a time, so depth has no limit.

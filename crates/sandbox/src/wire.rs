@@ -45,15 +45,14 @@ pub(crate) struct Greeting {
 pub(crate) enum Request {
     /// Answered with a mount namespace.
     Template,
-    /// At `full`, a template comes with it, and perhaps an unused network namespace. Answered with the listeners.
+    /// At `full`, a template comes with it. Answered with the listeners.
     Cell(Specification),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Specification {
     pub number: u64,
-    /// An earlier cell whose emptied folders this one takes over.
-    pub successor_to: Option<u64>,
+
     pub ports: Vec<u16>,
     pub limits: Limits,
     /// Whether mounts protect something in a writable folder.
@@ -67,6 +66,11 @@ pub(crate) enum Order {
     /// With standard output, standard error and perhaps standard input.
     Run(Invocation),
     Kill,
+    /// Make the cell as good as new, and answer `Ready`; or else end.
+    Renew {
+        number: u64,
+        kept_inputs: Vec<OsString>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,10 +84,7 @@ pub(crate) struct Invocation {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
     Ready,
-    Started,
     Ended(Exit),
-    /// No process is left and the folders are empty. With the network namespace, if it is unused.
-    Vacated,
     Failed(Fault),
 }
 
@@ -184,8 +185,9 @@ impl Channel {
         }
     }
 
-    pub(crate) fn try_receive(&self) -> io::Result<(Report, Vec<OwnedFd>)> {
-        receive(&self.0)
+    /// For where waiting is not possible. The other side has read all that was sent before.
+    pub(crate) fn try_send(&self, message: &impl Serialize) -> io::Result<()> {
+        send(&self.0, message, &[])
     }
 
     /// Tells the other side to finish. It can still answer.

@@ -1,6 +1,10 @@
 //! The contract of a content-addressed store.
 
-use std::io::{self, Read, Write};
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    path::Path,
+};
 
 use sekisho_protocol::Digest;
 
@@ -22,10 +26,29 @@ pub trait Blobs: Send + Sync {
     /// The blob is on disk when this returns. Storing it again mends a damaged copy.
     fn put(&self, content: &mut dyn Read) -> Result<StoredBlob, BlobError>;
 
+    /// Like [`Self::put`] for each, but they may share a sync. Only one is open at a time.
+    fn put_files(&self, paths: &[&Path]) -> Result<Vec<StoredBlob>, BlobError> {
+        paths.iter().map(|path| self.put(&mut open(path)?)).collect()
+    }
+
+    /// Makes the checked blob appear at `path` without copying it, if this store can. Whoever could
+    /// write to that file would damage the blob.
+    fn share(&self, _digest: Digest, _path: &Path) -> Result<bool, BlobError> {
+        Ok(false)
+    }
+
     /// Checks the content against its hash on the way. After an error, `to` holds nothing of use.
     fn copy(&self, digest: Digest, to: &mut dyn Write) -> Result<(), BlobError>;
 
     fn list(&self) -> Result<Vec<StoredBlob>, BlobError>;
 
     fn remove(&self, digest: Digest) -> Result<(), BlobError>;
+}
+
+pub(crate) fn open(path: &Path) -> Result<File, BlobError> {
+    File::open(path).map_err(failed_to("read", path))
+}
+
+pub(crate) fn failed_to(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> BlobError {
+    move |cause| BlobError::Io { action, place: path.display().to_string(), cause }
 }

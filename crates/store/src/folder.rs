@@ -1,45 +1,84 @@
 //! Blobs as the files of one folder, each named by its hash.
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::{self, BufReader, Read, Write},
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
 };
 
 use sekisho_protocol::Digest;
 use sha2::{Digest as _, Sha256};
+use tempfile::{NamedTempFile, TempPath};
 
-use crate::{BlobError, Blobs, StoredBlob};
+use crate::{
+    BlobError, Blobs, StoredBlob,
+    blobs::{failed_to, open},
+    make_durable,
+};
 
 const COPY_BUFFER_BYTES: usize = 128 * 1024;
 
 pub struct FolderBlobs {
     folder: PathBuf,
+    /// The blobs that were checked in order to be shared.
+    sound: Mutex<HashSet<Digest>>,
 }
 
 impl FolderBlobs {
     /// The folder must exist.
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder }
+        Self { folder, sound: Mutex::default() }
     }
 
     fn path(&self, digest: Digest) -> PathBuf {
         self.folder.join(digest.to_string())
     }
 
-    fn write(&self, content: &mut dyn Read) -> io::Result<StoredBlob> {
-        let mut partial = tempfile::NamedTempFile::new_in(&self.folder)?;
-        let blob = copy_hashed(content, &mut partial)?;
-        partial.as_file().sync_data()?;
-        partial.persist(self.path(blob.digest))?;
-        File::open(&self.folder)?.sync_all()?;
-        Ok(blob)
+    fn receive(&self, content: &mut dyn Read) -> Result<(TempPath, StoredBlob), BlobError> {
+        let mut receive = || {
+            let mut partial = NamedTempFile::new_in(&self.folder)?;
+            let blob = copy_hashed(content, partial.as_file_mut())?;
+            Ok((partial.into_temp_path(), blob))
+        };
+        receive().map_err(failed_to("store a file in", &self.folder))
+    }
+
+    /// A name may be in use already, so it must never lead to content that is not yet durable.
+    fn keep(&self, partials: Vec<TempPath>, blobs: &[StoredBlob]) -> Result<(), BlobError> {
+        let keep = || {
+            make_durable(&partials)?;
+            for (partial, blob) in partials.into_iter().zip(blobs) {
+                partial.persist(self.path(blob.digest))?;
+            }
+            make_durable(&[&self.folder])
+        };
+        keep().map_err(failed_to("store a file in", &self.folder))
     }
 }
 
 impl Blobs for FolderBlobs {
     fn put(&self, content: &mut dyn Read) -> Result<StoredBlob, BlobError> {
-        self.write(content).map_err(failed_to("store a file in", &self.folder))
+        let (partial, blob) = self.receive(content)?;
+        self.keep(vec![partial], &[blob]).map(|()| blob)
+    }
+
+    fn put_files(&self, paths: &[&Path]) -> Result<Vec<StoredBlob>, BlobError> {
+        let received = paths.iter().map(|path| self.receive(&mut open(path)?));
+        let (partials, blobs): (_, Vec<_>) = received.collect::<Result<_, _>>()?;
+        self.keep(partials, &blobs).map(|()| blobs)
+    }
+
+    fn share(&self, digest: Digest, path: &Path) -> Result<bool, BlobError> {
+        // Held while reading, so that consumers that start together read it once.
+        let mut sound = self.sound.lock().unwrap_or_else(PoisonError::into_inner);
+        if !sound.contains(&digest) {
+            self.copy(digest, &mut io::sink())?;
+            sound.insert(digest);
+        }
+        // It fails across file systems, or past the most links that one allows.
+        Ok(fs::hard_link(self.path(digest), path).is_ok())
     }
 
     fn copy(&self, digest: Digest, to: &mut dyn Write) -> Result<(), BlobError> {
@@ -95,10 +134,6 @@ impl Write for Hashing<'_> {
     fn flush(&mut self) -> io::Result<()> {
         self.to.flush()
     }
-}
-
-fn failed_to(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> BlobError {
-    move |cause| BlobError::Io { action, place: path.display().to_string(), cause }
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ pub(super) struct Conversation<'a> {
 
 impl<'a> Conversation<'a> {
     pub(super) fn begin(
-        attempt: &Attempt,
+        attempt: &mut Attempt,
         agent: &'a Agent,
         inputs: &[Staged],
         gate_env: Vec<(String, String)>,
@@ -74,7 +74,7 @@ impl<'a> Conversation<'a> {
             tools: agent.tools.clone(),
             delegates: attempt.job.delegates.iter().map(delegate).collect(),
         };
-        stage::write(&folder.outside.join(BRIEF_FILE), json!(brief).to_string())?;
+        stage::write(attempt.cell.inputs(), BRIEF_FILE, json!(brief).to_string())?;
         Ok(Self {
             agent,
             brief,

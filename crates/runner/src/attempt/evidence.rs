@@ -2,10 +2,10 @@
 
 use std::{
     collections::HashMap,
-    fs::File,
+    fs::{self, File},
     io::{self, Read},
     mem::MaybeUninit,
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::Path,
     sync::{
         Arc, Mutex, PoisonError,
@@ -50,8 +50,13 @@ impl Watcher {
                 empty.insert(Watches { inotify, opened: HashMap::new() })
             }
         };
-        let watch =
-            inotify::add_watch(&watches.inotify, path, WatchFlags::OPEN | WatchFlags::ONESHOT)?;
+        // A shared file is opened by other jobs too. Its folder sees only what is opened through it.
+        let is_shared = fs::metadata(path)?.nlink() > 1;
+        let (watched, flags) = match path.parent().filter(|_| is_shared) {
+            Some(folder) => (folder, WatchFlags::OPEN),
+            None => (path, WatchFlags::OPEN | WatchFlags::ONESHOT),
+        };
+        let watch = inotify::add_watch(&watches.inotify, watched, flags)?;
         watches.opened.insert(watch, opened.clone());
         Ok(())
     }
@@ -69,7 +74,9 @@ impl Watcher {
             if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
                 // Events were lost, and an honest report must not be rejected for that.
                 opened.values().for_each(|flag| flag.store(true, Relaxed));
-            } else if let Some(flag) = opened.remove(&event.wd()) {
+            } else if !event.events().contains(ReadFlags::ISDIR)
+                && let Some(flag) = opened.remove(&event.wd())
+            {
                 flag.fetch_or(event.events().contains(ReadFlags::OPEN), Relaxed);
             }
         }

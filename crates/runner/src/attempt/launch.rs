@@ -125,11 +125,7 @@ impl Attempt<'_> {
         // It counts as launched from before the attempt to start it, unless that finds no program.
         let earlier = self.launched_at;
         let launched_at = *self.launched_at.get_or_insert_with(Instant::now);
-        self.cell.spawn(command).await.inspect_err(|error| {
-            if matches!(error, NotFound { .. } | NotExecutable { .. }) {
-                self.launched_at = earlier;
-            }
-        })?;
+        self.cell.spawn(command).await?;
 
         let (mut out, mut err) = (Vec::with_capacity(READ_BYTES), Vec::with_capacity(READ_BYTES));
         let (mut out_is_open, mut err_is_open, mut exit) = (true, true, None);
@@ -143,7 +139,12 @@ impl Attempt<'_> {
                 None => self.patience(launched_at, heard_at)?,
             };
             tokio::select! {
-                ended = self.cell.wait(), if exit.is_none() => exit = Some(ended?),
+                ended = self.cell.wait(), if exit.is_none() => {
+                    if matches!(ended, Err(NotFound { .. } | NotExecutable { .. })) {
+                        self.launched_at = earlier;
+                    }
+                    exit = Some(ended?);
+                }
                 read = stdout.read_buf(&mut out), if out_is_open => out_is_open = read.to("read a job's output")? > 0,
                 read = stderr.read_buf(&mut err), if err_is_open => err_is_open = read.to("read a job's output")? > 0,
                 () = tokio::time::sleep(patience) => {}

@@ -157,8 +157,12 @@ impl<'a> Output<'a> {
         if let Some(log) = &mut self.log {
             return log.write_all(bytes);
         }
-        self.log_path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        self.log.insert(File::create(&self.log_path)?).write_all(bytes)
+        let log = File::create(&self.log_path).or_else(|_| {
+            // It is the run's first.
+            self.log_path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            File::create(&self.log_path)
+        })?;
+        self.log.insert(log).write_all(bytes)
     }
 }
 

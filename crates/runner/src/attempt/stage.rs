@@ -2,18 +2,22 @@
 
 use std::{
     collections::HashSet,
-    fs,
     path::{Path, PathBuf},
 };
 
 use sekisho_engine::WorkspaceSource;
 use sekisho_protocol::{Event, FileRef, Json, Refusal, Value};
-use sekisho_sandbox::{Folder, Place};
-use sekisho_store::Blobs;
+use sekisho_sandbox::{Folder, Inputs, Level, Place};
+
 use sekisho_workflow::input_variable;
 
 use super::{Attempt, Stop, blocking_if};
-use crate::{Error, error::Context, files::restore_file, workspace};
+use crate::{
+    Error,
+    error::Context,
+    files::{restore_file, share_file},
+    workspace,
+};
 
 /// Well within what the kernel allows for one variable.
 const MAX_VARIABLE_BYTES: usize = 32 * 1024;
@@ -35,14 +39,20 @@ impl<'a> Attempt<'a> {
     pub(super) async fn stage(&mut self) -> Result<Vec<Staged<'a>>, Stop> {
         let (launch, folder) = (self.launch, self.cell.folder(Folder::Inputs));
         let has_files = launch.task.with.values().any(|value| !value.files().is_empty());
+        // Only a sandbox keeps a job from changing its inputs.
+        let hand_over =
+            if self.services.sandbox.level() == Level::None { restore_file } else { share_file };
+        let place_file = |file: &FileRef, place: &Path| {
+            hand_over(file, &folder.outside.join(place), &*self.services.blobs)
+        };
+        let small_files = self.cell.inputs();
         let inputs = launch.task.with.iter().filter_map(|(name, value)| {
             let required = self.job.with.get(name).is_some_and(|binding| binding.required);
-            let blobs = &*self.services.blobs;
             (required || *value != Value::Null)
-                .then(|| lay_out(name, value, required, &folder, blobs))
+                .then(|| lay_out(name, value, required, &folder.inside, small_files, place_file))
         });
         let staged: Vec<_> = blocking_if(has_files, || inputs.collect::<Result<_, _>>())?;
-        write(&folder.outside.join(TASK_FILE), launch.message.to_line())?;
+        write(self.cell.inputs(), TASK_FILE, launch.message.to_line())?;
 
         let trace = self.services.propagator.variables(launch.message.id);
         let trace = trace.filter(|(name, _)| !launch.task.env.contains_key(*name));
@@ -112,8 +122,9 @@ fn lay_out<'a>(
     name: &'a str,
     value: &'a Value,
     required: bool,
-    folder: &Place,
-    blobs: &dyn Blobs,
+    inside: &Path,
+    small_files: &mut Inputs,
+    place_file: impl Fn(&FileRef, &Path) -> Result<(), Error>,
 ) -> Result<Staged<'a>, Error> {
     let (files, own_folder) = (value.files(), Path::new(name));
     let is_file = |value: &Value| matches!(value, Value::File(_));
@@ -133,17 +144,16 @@ fn lay_out<'a>(
         _ => (own_folder.join("value.json"), places_in(&own_folder.join("files"), &files)),
     };
     for (file, place) in files.iter().zip(&places) {
-        restore_file(file, &folder.outside.join(place), blobs)?;
+        place_file(file, place)?;
     }
     let mut staged = Staged { name, value, required, whole: path.clone(), path, files: places };
     if files.is_empty() || !(is_only_files || is_file(value)) {
-        let mut places =
-            staged.files.iter().map(|place| folder.inside.join(place).display().to_string());
+        let mut places = staged.files.iter().map(|place| inside.join(place).display().to_string());
         let text = match value {
             Value::String(text) => text.to_string(),
             _ => format!("{:#}\n", value.to_json_with(&mut |_| Json::from(places.next()))),
         };
-        write(&folder.outside.join(&staged.path), text)?;
+        write(small_files, &staged.path, text)?;
         staged.files.push(staged.path.clone());
         if !files.is_empty() {
             staged.whole = own_folder.to_owned();
@@ -165,6 +175,10 @@ fn places_in(folder: &Path, files: &[&FileRef]) -> Vec<PathBuf> {
     files.iter().enumerate().map(place).collect()
 }
 
-pub(super) fn write(path: &Path, text: String) -> Result<(), Error> {
-    fs::write(path, text).on("write", path)
+pub(super) fn write(
+    inputs: &mut Inputs,
+    path: impl AsRef<Path>,
+    text: String,
+) -> Result<(), Error> {
+    inputs.write(path.as_ref(), text.as_bytes()).on("write the input", path.as_ref())
 }

@@ -20,7 +20,7 @@ use super::{
     output::MAX_RESULT_BYTES,
     usage,
 };
-use crate::{Error, error::Context, files::store_file};
+use crate::{Error, error::Context, files::store_files};
 
 /// For `refusal.json` and `report.json`.
 const MAX_NOTE_BYTES: usize = 1 << 20;
@@ -317,10 +317,7 @@ impl Attempt<'_> {
 
     fn store(&self, names: BTreeSet<String>) -> Result<Vec<FileRef>, Error> {
         let folder = self.staging().0;
-        let store = |name: String| {
-            let path = folder.join(&name);
-            store_file(std::fs::File::open(&path).on("read", &path)?, name, &*self.services.blobs)
-        };
-        blocking_if(!names.is_empty(), || names.into_iter().map(store).collect())
+        let files = Vec::from_iter(names.into_iter().map(|name| (folder.join(&name), name)));
+        blocking_if(!files.is_empty(), || store_files(files, &*self.services.blobs))
     }
 }

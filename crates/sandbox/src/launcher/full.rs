@@ -4,17 +4,18 @@
 //! below that. So no privilege that it can gain there, by nesting further, applies to them.
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, Write},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::fs::{DirBuilderExt, MetadataExt, symlink},
+        unix::fs::MetadataExt,
     },
     path::{Path, PathBuf},
 };
 
 use rustix::{
     fs::{CWD, Mode, OFlags, openat},
+    io::Errno,
     mount::{MountFlags, mount, mount_bind, mount_bind_recursive},
     net::{AddressFamily, SocketType},
     process::{Resource, chdir, fchdir, getegid, geteuid},
@@ -27,7 +28,7 @@ use rustix::{
 use super::{
     deputy::Deputy,
     processes,
-    template::{READ_ONLY, WRITABLE, attach, copy_of, scratch},
+    template::{QUEUES, READ_ONLY, WRITABLE, attach, copy_of, scratch},
     warden::{Confinement, listen},
 };
 use crate::{
@@ -77,16 +78,18 @@ impl Namespaces {
     pub(super) fn confine(
         &self,
         cell: &Specification,
+        slot: &Path,
         place: &Place,
         template: OwnedFd,
-        network: Option<OwnedFd>,
     ) -> Result<Confinement, Fault> {
-        let folder = copy_of(&place.outside, WRITABLE).step("mount the cell's folder")?;
+        fs::create_dir(Folder::Home.under(slot)).step("make a place for the home folder")?;
+        let slot = copy_of(slot, WRITABLE).step("mount the warden's folder")?;
         move_into_link_name_space(template.as_fd(), Some(LinkNameSpaceType::Mount))
             .step("enter the prepared mounts")?;
         sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC)
             .step("make mount and IPC namespaces")?;
-        mount_folders(&folder, &place.inside).step("mount the cell's folders")?;
+        mount_folders(&slot, cell.number, &place.inside).step("mount the cell's folders")?;
+        let in_memory = Some(mount_in_memory().step("mount the folders in memory")?);
         let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
         mount(c"devpts", c"/dev/pts", c"devpts", flags, c"newinstance,ptmxmode=0666,mode=0620")
             .step("mount /dev/pts")?;
@@ -96,13 +99,13 @@ impl Namespaces {
         let own_limits =
             self.mount_proc(most_processes, cell.protects_writable).step("mount /proc")?;
 
-        enter_network(network).step("make a network namespace")?;
+        new_network().step("make a network namespace")?;
         let listeners = listen(&cell.ports)?;
 
         self.new_user_namespace(self.user)?;
         processes::lower_limit(Resource::Nproc, most_processes).step("limit processes")?;
         let deputy = own_limits.map(guard_removals).transpose()?.flatten();
-        Ok(Confinement { folder, listeners, deputy })
+        Ok(Confinement { slot, in_memory, listeners, deputy })
     }
 
     /// If asked, returns a writable handle on the limits of whichever user namespace uses it.
@@ -145,49 +148,43 @@ fn guard_removals(own_limits: File) -> Result<Option<Deputy>, Fault> {
     Ok(Some(Deputy::Removals))
 }
 
-fn enter_network(unused: Option<OwnedFd>) -> io::Result<()> {
-    if let Some(unused) = unused {
-        return Ok(move_into_link_name_space(unused.as_fd(), Some(LinkNameSpaceType::Network))?);
-    }
+fn new_network() -> io::Result<()> {
     sys::unshare(UnshareFlags::NEWNET)?;
     sys::raise_loopback(rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd())
 }
 
-/// This cell's network namespace, if it has no socket and has never carried a packet. A cell has no
-/// privilege to change anything else in it, so once its processes are gone it is as good as new.
-pub(super) fn unused_network() -> Option<File> {
-    let sockets = fs::read_to_string("/proc/self/net/sockstat").ok()?;
-    let interfaces = fs::read_to_string("/proc/self/net/dev").ok()?;
-    let traffic = interfaces.lines().find_map(|line| line.trim_start().strip_prefix("lo:"))?;
-    let is_unused = sockets.starts_with("sockets: used 0\n")
-        && traffic.split_whitespace().all(|counter| counter == "0");
-    File::open("/proc/self/ns/net").ok().filter(|_| is_unused)
+/// Each folder is a mount of its own in a read-only one, so it cannot be moved or get a sibling.
+fn mount_folders(slot: &OwnedFd, number: u64, inside: &Path) -> io::Result<()> {
+    let (top, root) = (Path::new(INSIDE), PathBuf::from(number.to_string()));
+    // A mount can be copied from only once it is attached. The next one covers it.
+    attach(slot, top)?;
+    fchdir(slot)?;
+    mount_bind(".", top)?;
+    for folder in Folder::ALL {
+        mount_bind(folder.under(&root), folder.under(inside))?;
+    }
+    // The account's entry needs a path with no number in it.
+    mount_bind(Folder::Home.under(&root), Folder::Home.under(top))?;
+    sys::restrict_mount(CWD, Folder::Inputs.under(inside), READ_ONLY, Reach::Mount)?;
+    sys::restrict_mount(CWD, top, READ_ONLY, Reach::Mount)
 }
 
-/// Each folder is a mount of its own in a read-only one, so it cannot be moved or get a sibling.
-fn mount_folders(folder: &OwnedFd, inside: &Path) -> io::Result<()> {
-    let top = Path::new(INSIDE);
-    // A mount can be copied from only once it is attached. The next one covers it.
-    attach(folder, top)?;
-    fchdir(folder)?;
-    mount(c"tmpfs", top, c"tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=755")?;
-    fs::create_dir(inside)?;
-    for folder in Folder::ALL {
-        let target = folder.under(inside);
-        fs::create_dir(&target)?;
-        mount_bind(folder.name(), &target)?;
-    }
-    sys::restrict_mount(CWD, Folder::Inputs.under(inside), READ_ONLY, Reach::Mount)?;
-    symlink(Folder::Home.under(inside), Folder::Home.under(top))?;
+/// Returns where they are.
+fn mount_in_memory() -> io::Result<Vec<PathBuf>> {
+    let flags = MountFlags::NOSUID | MountFlags::NODEV;
     // One may be missing, or hold something, where the machine's own folders are shown.
     let is_free =
-        |target: &&PathBuf| fs::read_dir(target).is_ok_and(|mut found| found.next().is_none());
-    for (number, target) in scratch().iter().filter(is_free).enumerate() {
-        let source = top.join(format!("scratch-{number}"));
-        DirBuilder::new().mode(0o700).create(&source)?;
-        mount_bind(source, target)?;
+        |target: &PathBuf| fs::read_dir(target).is_ok_and(|mut found| found.next().is_none());
+    let mut mounted = Vec::from_iter(scratch().into_iter().filter(is_free));
+    for target in &mounted {
+        mount(c"tmpfs", target, c"tmpfs", flags, c"mode=700")?;
     }
-    sys::restrict_mount(CWD, top, READ_ONLY, Reach::Mount)
+    match mount(c"mqueue", QUEUES, c"mqueue", flags, None) {
+        // This kernel has no such queues.
+        Err(Errno::NODEV) => {}
+        done => done.map(|()| mounted.push(QUEUES.into()))?,
+    }
+    Ok(mounted)
 }
 
 /// The entries of `/proc` under which something of the whole machine can be written.

@@ -9,22 +9,28 @@ mod folders;
 mod full;
 mod processes;
 mod reduced;
+mod renewal;
 mod seccomp;
 mod template;
 mod warden;
 
 use std::{
+    collections::HashMap,
     io,
     os::fd::{AsFd, OwnedFd},
     path::PathBuf,
 };
 
-use rustix::{process::Resource, thread::UnshareFlags};
+use rustix::{
+    process::{Pid, Resource},
+    thread::UnshareFlags,
+};
 
 pub use self::reduced::reduced_confines_signals;
 use crate::{
     Level,
     error::{Fault, Step},
+    folder::slot,
     remove_tree, sys,
     wire::{self, Greeting, Report, Request},
 };
@@ -39,11 +45,11 @@ pub fn launcher_main() -> ! {
     let Ok((Greeting { level, cells }, _)) = wire::receive(runner) else { sys::exit(2) };
     let cells = PathBuf::from(cells);
     match Launcher::new(level, cells.clone()) {
-        Ok(launcher) => {
+        Ok(mut launcher) => {
             report(runner, Report::Ready);
             while let Ok((request, descriptors)) = wire::receive(runner) {
                 launcher.serve(request, descriptors);
-                processes::reap(|_, _| {});
+                launcher.tidy();
             }
         }
         Err(fault) => report(runner, Report::Failed(fault)),
@@ -58,6 +64,8 @@ struct Launcher {
     cells: PathBuf,
     /// Present at `full`.
     namespaces: Option<full::Namespaces>,
+    /// The first number of the cell that each warden keeps.
+    wardens: HashMap<Pid, u64>,
 }
 
 impl Launcher {
@@ -81,10 +89,10 @@ impl Launcher {
             // Installed once here, it is inherited by every cell for nothing.
             seccomp::install(seccomp::everywhere()).step("install a seccomp filter")?;
         }
-        Ok(Launcher { level, cells, namespaces })
+        Ok(Launcher { level, cells, namespaces, wardens: HashMap::new() })
     }
 
-    fn serve(&self, request: Request, descriptors: Vec<OwnedFd>) {
+    fn serve(&mut self, request: Request, descriptors: Vec<OwnedFd>) {
         let mut descriptors = descriptors.into_iter();
         let Some(channel) = descriptors.next() else { return };
         let namespaces = match (&request, self.level) {
@@ -95,16 +103,28 @@ impl Launcher {
             // The Runner must see the end of the launcher's channel when the launcher ends.
             let done = rustix::stdio::dup2_stdin(rustix::stdio::stdout())
                 .step("close the launcher's channel")
-                .and_then(|()| match request {
+                .and_then(|()| match &request {
                     Request::Template => template::serve(channel.as_fd()),
-                    Request::Cell(cell) => warden::serve(self, cell, &channel, descriptors),
+                    Request::Cell(cell) => warden::serve(self, cell, &channel, descriptors.next()),
                 });
             done.map_or_else(|fault| report(&channel, Report::Failed(fault)), drop);
             0
         };
-        if let Err(fault) = sys::fork(namespaces, child).step("start a process") {
-            report(&channel, Report::Failed(fault));
+        match (sys::fork(namespaces, child).step("start a process"), request) {
+            (Ok(warden), Request::Cell(cell)) => drop(self.wardens.insert(warden, cell.number)),
+            (Ok(_), Request::Template) => {}
+            (Err(fault), _) => report(&channel, Report::Failed(fault)),
         }
+    }
+
+    /// A warden empties its folders, but at `full` it cannot reach the one above them.
+    fn tidy(&mut self) {
+        processes::reap(|process, _| {
+            if let Some(number) = self.wardens.remove(&process) {
+                // What stays goes with all the cells.
+                let _ = remove_tree(slot(&self.cells, number));
+            }
+        });
     }
 }
 

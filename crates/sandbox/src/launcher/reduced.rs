@@ -51,6 +51,7 @@ pub fn reduced_confines_signals() -> bool {
 
 pub(super) struct Rules {
     ruleset: RulesetCreated,
+    /// Besides the cell's own folders, whose paths change while the rules stick to them.
     writable: Vec<PathBuf>,
 }
 
@@ -66,23 +67,23 @@ impl Rules {
         for entry in layout.entries() {
             match entry.access {
                 Access::Read => self.allow_around_denied(layout, entry.path())?,
-                Access::Write => self.allow_writing(entry.path())?,
+                Access::Write => {
+                    self.writable.push(entry.path().to_owned());
+                    self.allow_writing(entry.path())?;
+                }
                 Access::Device => self.allow(entry.path(), DEVICE)?,
                 Access::Deny | Access::Empty | Access::Link(_) => {}
             }
         }
-        for own in Folder::ALL {
-            match own {
-                Folder::Inputs => self.allow(&own.under(folder), READ)?,
-                _ => self.allow_writing(&own.under(folder))?,
-            }
+        self.allow(&Folder::Inputs.under(folder), READ)?;
+        for own in Folder::WRITABLE {
+            self.allow_writing(&own.under(folder))?;
         }
         // Landlock itself keeps the environment, memory and descriptors of other processes closed.
         self.allow(Path::new("/proc"), READ)
     }
 
     fn allow_writing(&mut self, path: &Path) -> io::Result<()> {
-        self.writable.push(path.to_owned());
         self.allow(path, AccessFs::from_all(NEWEST) & !(AccessFs::MakeChar | AccessFs::MakeBlock))
     }
 
@@ -122,8 +123,8 @@ impl Rules {
         seccomp::install(seccomp::without_namespaces())
     }
 
-    pub(super) fn writable(&self) -> &[PathBuf] {
-        &self.writable
+    pub(super) fn writable(&self, root: &Path) -> Vec<PathBuf> {
+        [&self.writable[..], &Folder::WRITABLE.map(|own| own.under(root))].concat()
     }
 }
 

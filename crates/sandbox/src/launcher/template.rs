@@ -37,6 +37,9 @@ pub(super) const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUN
 /// A read-only mount lets a device be written, but not have its mode changed.
 const DEVICE: MountAttrFlags = READ_ONLY.difference(MountAttrFlags::MOUNT_ATTR_NODEV);
 
+/// Where a cell's POSIX message queues show as files.
+pub(super) const QUEUES: &str = "/dev/mqueue";
+
 pub(super) fn serve(channel: BorrowedFd<'_>) -> Result<(), Fault> {
     let (layout, _) = wire::receive(channel).step("receive the layout")?;
     let namespace = build(&layout)?;
@@ -81,7 +84,9 @@ pub(super) fn scratch() -> [PathBuf; 2] {
 
 /// The places that each cell mounts something of its own on.
 fn furnish() -> io::Result<()> {
-    for folder in [INSIDE, "/proc", "/dev/pts"].map(PathBuf::from).into_iter().chain(scratch()) {
+    for folder in
+        [INSIDE, "/proc", "/dev/pts", QUEUES].map(PathBuf::from).into_iter().chain(scratch())
+    {
         fs::create_dir_all(in_root(&folder))?;
     }
     symlink("pts/ptmx", "dev/ptmx")?;

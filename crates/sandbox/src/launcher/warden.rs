@@ -2,18 +2,20 @@
 //! running. At `full` it is the cell's first process, so the kernel ends the cell with it.
 
 use std::{
+    ffi::OsString,
     io,
     net::{Ipv4Addr, TcpListener},
     os::fd::{AsFd, OwnedFd},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    fs::CWD,
+    fs::{CWD, renameat},
     io::retry_on_intr,
+    net::{Shutdown, shutdown},
     process::{
         DumpableBehavior, Pid, PidfdFlags, WaitStatus, pidfd_open, set_dumpable_behavior, setsid,
     },
@@ -23,14 +25,16 @@ use super::{
     Launcher,
     command::{self, Started},
     deputy::Deputy,
-    folders, full,
+    folders,
     processes::{self, Process},
     reduced::Rules,
+    renewal::Pristine,
     report,
 };
 use crate::{
     Exit, Folder, Limit, Limits, Place,
     error::{Fault, Step},
+    folder::slot,
     tree,
     wire::{self, Invocation, Order, Report, Specification},
 };
@@ -41,64 +45,79 @@ const LONGEST_WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
 struct Warden<'a> {
     channel: &'a OwnedFd,
+    /// The one that holds the cell's folders.
     folder: OwnedFd,
+    place: Place,
     limits: Limits,
     deputy: Option<Arc<Deputy>>,
 }
 
 pub(super) fn serve(
     launcher: &Launcher,
-    cell: Specification,
+    cell: &Specification,
     channel: &OwnedFd,
-    mut prepared: impl Iterator<Item = OwnedFd>,
+    template: Option<OwnedFd>,
 ) -> Result<(), Fault> {
-    let place_of = |number| Place::of_cell(launcher.level, &launcher.cells, number);
+    let slot_path = slot(&launcher.cells, cell.number);
+    let place_of = |number| Place::of_cell(launcher.level, &slot_path, number);
     let place = place_of(cell.number);
-    let vacated = cell.successor_to.map(|number| place_of(number).outside);
-    folders::prepare(&place.outside, vacated.as_deref()).step("make the cell's folders")?;
+    folders::make(&place.outside).step("make the cell's folders")?;
     // A process cannot join a group of another session, so cells stay apart.
     setsid().step("start a session")?;
 
-    let Confinement { folder, listeners, deputy } = match &launcher.namespaces {
+    let Confinement { slot, in_memory, listeners, deputy } = match &launcher.namespaces {
         Some(namespaces) => {
             let template =
-                prepared.next().ok_or(io::ErrorKind::InvalidInput).step("receive the mounts")?;
-            namespaces.confine(&cell, &place, template, prepared.next())?
+                template.ok_or(io::ErrorKind::InvalidInput).step("receive the mounts")?;
+            namespaces.confine(cell, &slot_path, &place, template)?
         }
-        None => Confinement::without_namespaces(&cell, &place.outside)?,
+        None => Confinement::without_namespaces(cell, &slot_path, &place.outside)?,
     };
+    let mut name = cell.number.to_string();
+    let folder = tree::open_folder(slot.as_fd(), &name).step("open the cell's folder")?;
+    // Whoever holds a listener could still be reached through it.
+    let pristine =
+        cell.ports.is_empty().then(|| Pristine::note(folder.as_fd(), in_memory.as_deref()));
+    let pristine = pristine.transpose().step("take stock of the cell")?;
     // Its descriptors and its memory are then closed to the commands.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).step("shield the warden")?;
 
-    let warden = Warden { channel, folder, limits: cell.limits, deputy: deputy.map(Arc::new) };
-    warden.probe(&place.inside).step("write to staging from inside")?;
+    let deputy = deputy.map(Arc::new);
+    let mut warden = Warden { channel, folder, place, limits: cell.limits, deputy };
+    warden.probe().step("write to staging from inside")?;
+    // Below `full`, holding the ports keeps them from passing to a stranger.
     let handles = Vec::from_iter(listeners.iter().map(AsFd::as_fd));
-    if wire::send(channel, &Report::Ready, &handles).is_ok() {
-        // Below `full`, holding the ports keeps them from passing to a stranger.
-        warden.obey();
+    while wire::send(channel, &Report::Ready, &handles).is_ok()
+        && let Some((number, kept_inputs)) = warden.obey()
+        && pristine.as_ref().is_some_and(|it| it.restore(&kept_inputs).unwrap_or(false))
+        && renameat(&slot, &name, &slot, number.to_string()).is_ok()
+    {
+        (name, warden.place) = (number.to_string(), place_of(number));
     }
-    folders::empty(warden.folder.as_fd()).step("empty the cell's folders")?;
-    let network = launcher.namespaces.as_ref().and_then(|_| full::unused_network());
-    wire::send(channel, &Report::Vacated, network.as_ref().map(AsFd::as_fd).as_slice())
-        .step("hand the cell's folders on")
+    // The Runner need not wait for the rest to learn that this cell is over.
+    let _ = shutdown(channel, Shutdown::Both);
+    folders::empty(warden.folder.as_fd()).step("empty the cell's folders")
 }
 
 pub(super) struct Confinement {
-    /// The one that holds the cell's folders.
-    pub folder: OwnedFd,
+    /// The warden's folder, writable.
+    pub slot: OwnedFd,
+    /// At `full`, the cell's other writable folders.
+    pub in_memory: Option<Vec<PathBuf>>,
     pub listeners: Vec<TcpListener>,
     pub deputy: Option<Deputy>,
 }
 
 impl Confinement {
-    fn without_namespaces(cell: &Specification, path: &Path) -> Result<Confinement, Fault> {
+    fn without_namespaces(cell: &Specification, slot: &Path, root: &Path) -> Result<Self, Fault> {
         processes::adopt_orphans()?;
-        let folder = tree::open_folder(CWD, path).step("open the cell's folder")?;
+        let slot = tree::open_folder(CWD, slot).step("open the warden's folder")?;
         let (free, mut ports): (Vec<_>, Vec<_>) = cell.ports.iter().partition(|&&port| port == 0);
         let listeners = listen(&free)?;
         ports.extend(listeners.iter().flat_map(TcpListener::local_addr).map(|at| at.port()));
-        let rules = cell.layout.as_ref().map(|layout| Rules::new(layout, path, &ports));
-        Ok(Confinement { folder, listeners, deputy: rules.transpose()?.map(Deputy::Reduced) })
+        let rules = cell.layout.as_ref().map(|layout| Rules::new(layout, root, &ports));
+        let deputy = rules.transpose()?.map(Deputy::Reduced);
+        Ok(Self { slot, in_memory: None, listeners, deputy })
     }
 }
 
@@ -119,7 +138,8 @@ pub(super) fn listen(ports: &[u16]) -> Result<Vec<TcpListener>, Fault> {
 }
 
 impl Warden<'_> {
-    fn probe(&self, inside: &Path) -> io::Result<()> {
+    fn probe(&self) -> io::Result<()> {
+        let inside = &self.place.inside;
         match &self.deputy {
             Some(deputy) if matches!(**deputy, Deputy::Reduced(_)) => {
                 processes::in_child(|| deputy.enforce().and_then(|_| folders::probe(inside)))
@@ -128,20 +148,24 @@ impl Warden<'_> {
         }
     }
 
-    /// Returns when the Runner hangs up or is gone.
-    fn obey(&self) {
-        while let Ok((order, streams)) = wire::receive(self.channel) {
-            // By the time that a `Kill` is read, it has had its effect.
-            if let Order::Run(invocation) = order {
-                let ended = self.run(invocation, streams);
-                report(self.channel, ended.map_or_else(Report::Failed, Report::Ended));
+    /// Returns when the Runner hangs up or is gone, or with what it says when it orders a renewal.
+    fn obey(&self) -> Option<(u64, Vec<OsString>)> {
+        loop {
+            match wire::receive(self.channel).ok()? {
+                (Order::Run(invocation), streams) => {
+                    let ended = self.run(invocation, streams);
+                    report(self.channel, ended.map_or_else(Report::Failed, Report::Ended));
+                }
+                // By the time that it is read, it has had its effect.
+                (Order::Kill, _) => {}
+                (Order::Renew { number, kept_inputs }, _) => return Some((number, kept_inputs)),
             }
         }
     }
 
     fn run(&self, invocation: Invocation, streams: Vec<OwnedFd>) -> Result<Exit, Fault> {
         let command = command::start(invocation, streams, self.deputy.clone())?;
-        report(self.channel, Report::Started);
+
         let mut exit = Exit::Signal(libc::SIGKILL);
         let mut note_end = |pid, status: WaitStatus| {
             if pid == command.pid {
@@ -175,7 +199,7 @@ impl Warden<'_> {
             if let Some((calls, deputy)) = events.get(2).zip(self.deputy.as_ref())
                 && calls.revents().contains(PollFlags::IN)
             {
-                deputy.answer(calls.as_fd());
+                deputy.answer(calls.as_fd(), &self.place.outside);
             }
             let now = Instant::now();
             if now >= next_check {

@@ -40,15 +40,15 @@ impl Deputy {
         }
     }
 
-    /// Answers the call that is waiting.
-    pub(super) fn answer(&self, calls: BorrowedFd<'_>) {
+    /// Answers the call that is waiting. `root` holds the cell's folders.
+    pub(super) fn answer(&self, calls: BorrowedFd<'_>, root: &Path) {
         // Receiving and answering fail only if the caller has been interrupted or killed.
         let Ok(call) = sys::receive_call(calls) else { return };
         let caller = Caller { process: Path::new("/proc").join(call.pid.to_string()) };
         let (number, arguments) = (call.data.nr.into(), call.data.args);
         let answer = match self {
             Deputy::Reduced(rules) => {
-                reduced::perform(&caller, rules.writable(), number, arguments)
+                reduced::perform(&caller, &rules.writable(root), number, arguments)
             }
             Deputy::Removals => removal::perform(&caller, number, arguments),
         };
