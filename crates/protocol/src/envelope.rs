@@ -1,11 +1,11 @@
 //! A message as it is stored, printed and handed to jobs.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::Error as _};
-use serde_json::{Error, from_value, json};
+use serde_json::{Error, json, value::RawValue};
 
 use crate::{
     Accepted, Body, Direction, FileRef, IdempotencyKey, Json, Message, MessageId, RunId, SchemaName,
@@ -62,10 +62,7 @@ impl Message {
     }
 
     pub fn from_line(line: &str) -> Result<Self, Error> {
-        let mut reader = serde_json::Deserializer::from_str(line);
-        // Values were held to a depth when they came in, but an envelope adds to it.
-        reader.disable_recursion_limit();
-        Envelope::deserialize(&mut reader)?.try_into()
+        parse::<Stored>(line)?.try_into()
     }
 }
 
@@ -118,28 +115,49 @@ impl From<&Message> for Envelope {
     }
 }
 
-impl TryFrom<Envelope> for Message {
+/// What reading needs of an [`Envelope`]. It borrows from the line, and leaves the payload unparsed
+/// until its type is known: a journal is read whole for every look at its run.
+#[derive(Deserialize)]
+struct Stored<'a> {
+    protocol: u32,
+    message_id: MessageId,
+    causation_id: Option<MessageId>,
+    links: Vec<MessageId>,
+    #[serde(borrow)]
+    sender: Cow<'a, str>,
+    #[serde(borrow)]
+    recipient: Cow<'a, str>,
+    message_type: MessageType,
+    #[serde(borrow)]
+    schema: Cow<'a, str>,
+    schema_version: u32,
+    idempotency_key: Option<IdempotencyKey>,
+    timestamp: Timestamp,
+    deadline: Option<Timestamp>,
+    #[serde(borrow)]
+    payload: &'a RawValue,
+    files: Vec<FileRef>,
+}
+
+impl TryFrom<Stored<'_>> for Message {
     type Error = Error;
 
-    fn try_from(envelope: Envelope) -> Result<Self, Error> {
-        let Envelope { schema, schema_version: version, payload, files, deadline, .. } = envelope;
+    fn try_from(stored: Stored) -> Result<Self, Error> {
+        let Stored { schema, schema_version: version, files, deadline, .. } = stored;
+        let payload = stored.payload.get();
         let own_schema = schema.strip_prefix(OWN_SCHEMA).filter(|_| version == OWN_SCHEMA_VERSION);
-        let body = match (envelope.protocol, envelope.message_type, own_schema) {
-            (PROTOCOL, MessageType::Task, Some("task")) => Body::Task(from_value(payload)?),
-            (PROTOCOL, MessageType::Refusal, Some("refusal")) => {
-                Body::Refusal(from_value(payload)?)
-            }
-            (PROTOCOL, MessageType::Event, Some(name)) => {
-                let tagged = Json::from_iter([("event", name.into()), ("payload", payload)]);
-                Body::Event(from_value(tagged)?)
-            }
+        let body = match (stored.protocol, stored.message_type, own_schema) {
+            (PROTOCOL, MessageType::Task, Some("task")) => Body::Task(parse(payload)?),
+            (PROTOCOL, MessageType::Refusal, Some("refusal")) => Body::Refusal(parse(payload)?),
+            (PROTOCOL, MessageType::Event, Some(name)) => Body::Event(parse(
+                &[r#"{"event":""#, name, r#"","payload":"#, payload, "}"].concat(),
+            )?),
             (PROTOCOL, MessageType::Result, _) => {
-                let schema = SchemaName { name: schema, version };
-                let result = if schema == SchemaName::outputs() {
-                    from_value(payload)?
-                } else {
-                    payload.into()
+                let result = match own_schema {
+                    Some("outputs") => parse(payload)?,
+                    _ => parse::<Json>(payload)?.into(),
                 };
+                let schema = SchemaName { name: schema.into_owned(), version };
                 Body::Result(Arc::new(Accepted { schema, result, files, deadline }))
             }
             (protocol, ..) => {
@@ -148,19 +166,26 @@ impl TryFrom<Envelope> for Message {
                 )));
             }
         };
-        let direction = match (&*envelope.sender, &*envelope.recipient) {
+        let direction = match (&*stored.sender, &*stored.recipient) {
             (RUNNER, RUNNER) => Direction::Within,
             (RUNNER, task) => Direction::To(task.parse().map_err(Error::custom)?),
             (task, _) => Direction::From(task.parse().map_err(Error::custom)?),
         };
         Ok(Self {
-            id: envelope.message_id,
-            cause: envelope.causation_id,
-            links: envelope.links,
+            id: stored.message_id,
+            cause: stored.causation_id,
+            links: stored.links,
             direction,
-            key: envelope.idempotency_key,
-            timestamp: envelope.timestamp,
+            key: stored.idempotency_key,
+            timestamp: stored.timestamp,
             body,
         })
     }
+}
+
+fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Error> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    // Values were held to a depth when they came in, but an envelope adds to it.
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader)
 }

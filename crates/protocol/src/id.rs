@@ -1,9 +1,9 @@
 //! Identifiers.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{fmt, marker::PhantomData, str::FromStr, sync::Arc};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::Digest;
 
@@ -21,8 +21,8 @@ impl BadId {
 }
 
 /// Random throughout, so that a few characters tell it from the others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+#[serde(into = "String")]
 #[schemars(with = "String")]
 pub struct RunId(pub [u8; 6]);
 
@@ -41,8 +41,8 @@ impl FromStr for RunId {
 }
 
 /// A message's place in a run's journal, written `<run>-<seq>`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+#[serde(into = "String")]
 #[schemars(with = "String")]
 pub struct MessageId {
     pub run: RunId,
@@ -80,8 +80,8 @@ impl fmt::Display for IdempotencyKey {
 
 /// A job, or one item of it: `draft`, `summarize[2]`. A job of a sub-workflow has the name of the
 /// task that runs it in front: `fix[7]/review`. No item's key holds a `/`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+#[serde(into = "String")]
 #[schemars(with = "String")]
 pub struct TaskName {
     pub job: Arc<str>,
@@ -152,13 +152,34 @@ macro_rules! stored_as_text {
         }
 
         impl TryFrom<String> for $id {
-            type Error = BadId;
+            type Error = <Self as FromStr>::Err;
 
-            fn try_from(text: String) -> Result<Self, BadId> {
+            fn try_from(text: String) -> Result<Self, Self::Error> {
                 text.parse()
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $id {
+            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                from.deserialize_str(Parsed(PhantomData))
             }
         }
     )*};
 }
 
-stored_as_text!(RunId, MessageId, TaskName);
+stored_as_text!(RunId, MessageId, TaskName, Digest);
+
+/// Parses the reader's own text, where `try_from = "String"` would first make a copy of it.
+struct Parsed<T>(PhantomData<T>);
+
+impl<T: FromStr<Err: fmt::Display>> de::Visitor<'_> for Parsed<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}
