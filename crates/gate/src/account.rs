@@ -9,6 +9,7 @@ use std::{
 };
 
 use sekisho_protocol::{Budget, ModelName, Spend, Usd};
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::{lock, pattern::Spellings};
@@ -19,7 +20,7 @@ pub struct Account(Vec<Arc<Pot>>);
 impl Account {
     /// `label` names its owner in a sentence, as "the run" does.
     pub fn new(label: impl Into<String>, budget: &Budget, already: Spend) -> Arc<Self> {
-        Self::open(&label.into(), budget, |model| match model {
+        Self::open(&label.into(), budget, false, |model| match model {
             Some(_) => Spend::default(),
             None => already,
         })
@@ -32,10 +33,15 @@ impl Account {
         already: impl IntoIterator<Item = (ModelName, Spend)>,
     ) -> Arc<Self> {
         let already: Vec<_> = already.into_iter().collect();
-        Self::open(&label.into(), budget, |pattern| {
+        Self::open(&label.into(), budget, false, |pattern| {
             let counts = |model| pattern.is_none_or(|key| Spellings::of(model).named_by(key));
             already.iter().filter(|(model, _)| counts(model)).map(|(_, spend)| *spend).sum()
         })
+    }
+
+    /// Stands for one that another process keeps. A session asks its ledger for each hold on it.
+    pub fn elsewhere(budget: &Budget) -> Arc<Self> {
+        Self::open("", budget, true, |_| Spend::default())
     }
 
     /// Whether it limits anything.
@@ -43,7 +49,12 @@ impl Account {
         !self.0.is_empty()
     }
 
-    fn open(label: &str, budget: &Budget, spent: impl Fn(Option<&str>) -> Spend) -> Arc<Self> {
+    fn open(
+        label: &str,
+        budget: &Budget,
+        is_elsewhere: bool,
+        spent: impl Fn(Option<&str>) -> Spend,
+    ) -> Arc<Self> {
         static NEXT_RANK: AtomicU64 = AtomicU64::new(0);
         let models = budget.models.iter().map(|(key, entry)| (Some(key), entry));
         let limited = std::iter::once((None, budget))
@@ -62,6 +73,7 @@ impl Account {
                 balance: Mutex::new(Balance { spent, held: Spend::default() }),
                 line: tokio::sync::Mutex::new(()),
                 released: Notify::new(),
+                is_elsewhere,
             })
         });
         Arc::new(Self(pots.collect()))
@@ -79,6 +91,7 @@ struct Pot {
     /// First come, first served: small sends cannot keep a large one waiting for ever.
     line: tokio::sync::Mutex<()>,
     released: Notify,
+    is_elsewhere: bool,
 }
 
 struct Balance {
@@ -87,7 +100,7 @@ struct Balance {
 }
 
 /// What a send could cost, for any output cap.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Quote {
     pub input: u64,
     pub candidates: u64,
@@ -115,10 +128,16 @@ impl Quote {
 }
 
 /// A limit that has too little left, in words: "the run has used $0.98 of its `max_cost` …".
-pub(crate) struct Shortfall {
-    pub setting: &'static str,
+#[derive(Default, Serialize, Deserialize)]
+pub struct Shortfall {
+    pub setting: String,
     pub account: String,
     pub sentence: String,
+    /// The key under `models` that set the limit, if one did.
+    pub entry: Option<String>,
+    pub used: Spend,
+    /// What the send would hold with its output cap unlowered.
+    pub wanted: Spend,
 }
 
 impl Pot {
@@ -132,7 +151,7 @@ impl Pot {
                 let mut balance = lock(&self.balance);
                 let room = self.limit - balance.spent;
                 if !fits(quote.at(floor), room) {
-                    return Err(self.shortfall(balance.spent, quote.at(floor)));
+                    return Err(self.shortfall(balance.spent, quote.at(floor), quote.at(wanted)));
                 }
                 let cap = quote.cap_within(room).min(wanted);
                 if fits(quote.at(cap), room - balance.held) {
@@ -152,7 +171,7 @@ impl Pot {
         self.released.notify_waiters();
     }
 
-    fn shortfall(&self, spent: Spend, need: Spend) -> Shortfall {
+    fn shortfall(&self, spent: Spend, need: Spend, wanted: Spend) -> Shortfall {
         let (setting, [used, limit, need]) = if need.cost > self.limit.cost - spent.cost {
             ("max_cost", [spent, self.limit, need].map(|amount| amount.cost.to_string()))
         } else {
@@ -164,7 +183,14 @@ impl Pot {
             "it needs at least {need}, and {account} has used {used} of its `{setting}`{model} \
              of {limit}"
         );
-        Shortfall { setting, account, sentence }
+        Shortfall {
+            setting: setting.to_owned(),
+            account,
+            sentence,
+            entry: self.model.clone(),
+            used: spent,
+            wanted,
+        }
     }
 }
 
@@ -194,6 +220,20 @@ impl Funds {
         self.0.iter().any(|pot| pot.limit.cost < Usd::MAX)
     }
 
+    pub(crate) fn reach_elsewhere(&self) -> bool {
+        self.0.iter().any(|pot| pot.is_elsewhere)
+    }
+
+    /// Also takes `refund` off what has been spent.
+    pub(crate) fn hold_regardless(self, amount: Spend, refund: Spend) -> Hold {
+        for pot in &self.0 {
+            let mut balance = lock(&pot.balance);
+            balance.held += amount;
+            balance.spent -= refund;
+        }
+        Hold { pots: self.0, amount, cap: 0, receipt: None }
+    }
+
     /// Waits until every limit has room. Dropping the future gives back what it has taken.
     pub(crate) async fn hold(
         self,
@@ -201,14 +241,11 @@ impl Funds {
         floor: u64,
         wanted: u64,
     ) -> Result<Hold, Shortfall> {
-        let mut hold = Hold { pots: Vec::new(), amount: quote.at(wanted), cap: wanted };
-        for pot in self.0 {
-            hold.cap = pot.hold(&quote, floor, hold.cap).await?;
-            let amount = quote.at(hold.cap);
-            for earlier in &hold.pots {
-                earlier.release(hold.amount - amount, Spend::default());
-            }
-            hold.amount = amount;
+        let mut hold =
+            Hold { pots: Vec::new(), amount: quote.at(wanted), cap: wanted, receipt: None };
+        for pot in self.0.into_iter().filter(|pot| !pot.is_elsewhere) {
+            let cap = pot.hold(&quote, floor, hold.cap).await?;
+            hold.lower(&quote, cap);
             hold.pots.push(pot);
         }
         Ok(hold)
@@ -216,14 +253,32 @@ impl Funds {
 }
 
 /// Given back in full if it is dropped unsettled.
-pub(crate) struct Hold {
+pub struct Hold {
     pots: Vec<Arc<Pot>>,
     pub amount: Spend,
     pub cap: u64,
+    /// For its counterpart in an account that is kept elsewhere.
+    pub(crate) receipt: Option<Box<dyn Send + Sync>>,
 }
 
 impl Hold {
-    pub(crate) fn settle(&mut self, charge: Spend) {
+    pub(crate) fn lower(&mut self, quote: &Quote, cap: u64) {
+        let amount = quote.at(cap);
+        for pot in &self.pots {
+            pot.release(self.amount - amount, Spend::default());
+        }
+        (self.cap, self.amount) = (cap, amount);
+    }
+
+    pub(crate) fn is_covered(&self) -> bool {
+        self.pots.iter().all(|pot| {
+            let balance = lock(&pot.balance);
+            fits(balance.spent + balance.held, pot.limit)
+        })
+    }
+
+    pub fn settle(&mut self, charge: Spend) {
+        self.receipt = None;
         for pot in self.pots.drain(..) {
             pot.release(self.amount, charge);
         }

@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::{
     account::{Funds, Hold, Quote},
     code,
+    elsewhere::Wish,
     limits::{Layers, Limits},
     measure::Measured,
     price::{STAND_IN_PRICE, Tariff},
@@ -62,8 +63,12 @@ pub(crate) async fn decide(
 
     let held = async {
         objection(send, &layers, &record).map_or(Ok(()), Err)?;
-        let hold = funds.hold(quote, floor, wanted).await.map_err(|shortfall| {
-            let details = json!({ "setting": shortfall.setting, "account": shortfall.account });
+        let wish = Wish::new(&send.model, quote, floor, wanted);
+        let hold = funds.hold_all(wish, &*session.ledger).await.map_err(|shortfall| {
+            let details = json!({
+                "setting": shortfall.setting, "account": shortfall.account,
+                "entry": shortfall.entry, "used": shortfall.used, "wanted": shortfall.wanted,
+            });
             refusal(send, code::SPEND_LIMIT, &shortfall.sentence, details)
         })?;
         let number = session.count_admitted(&send.model, &layers).map_err(|limit| {

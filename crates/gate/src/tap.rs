@@ -1,6 +1,6 @@
 //! Lets a session's traffic be kept, or be answered from what was kept.
 
-use std::{mem, sync::Arc};
+use std::mem;
 
 use axum::{
     body::Body,
@@ -16,6 +16,9 @@ use crate::{
     session::Shared,
     transport::{Outgoing, Unanswered},
 };
+
+/// Of one reply, since a stream may be endless.
+const MAX_HEARD_BYTES: usize = 64 << 20;
 
 /// Sits behind every limit, in front of the provider. It never sees a header or the real key.
 pub trait Tap: Send + Sync {
@@ -63,19 +66,49 @@ pub(crate) async fn send(
     }
     let (head, body) = send.await?.into_parts();
     let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let mut listener = Listener {
-        tap: tap.clone(),
-        upstream: upstream.clone(),
-        request,
-        status: head.status,
-        content_type: content_type.map(str::to_owned),
-        body: Vec::new(),
-    };
-    let body = body.map_frame(move |frame| {
+    let (tap, status) = (tap.clone(), head.status.as_u16());
+    let content_type = content_type.map(str::to_owned);
+    let body = overheard(body, upstream, head.status, move |body| {
+        tap.heard(&request, TappedReply { status, content_type, body })
+    });
+    Ok(Response::from_parts(head, body))
+}
+
+/// Gives the ledger a send's request, if it keeps them.
+pub(crate) fn keep_request(session: &Shared, upstream: &Upstream, number: u64, body: &Bytes) {
+    if session.ledger.keeps_bodies() {
+        let body = Scrubber::new(upstream, StatusCode::OK).body(body.clone());
+        session.ledger.keep_request(number, body);
+    }
+}
+
+/// Passes a reply on, and gives it to the ledger too if that keeps them.
+pub(crate) fn keep_reply(
+    session: &Shared,
+    upstream: &Upstream,
+    number: u64,
+    status: StatusCode,
+    body: Body,
+) -> Body {
+    if !session.ledger.keeps_bodies() {
+        return body;
+    }
+    let ledger = session.ledger.clone();
+    overheard(body, upstream, status, move |body| ledger.keep_reply(number, body))
+}
+
+fn overheard(
+    body: Body,
+    upstream: &Upstream,
+    status: StatusCode,
+    report: impl FnOnce(Bytes) + Send + 'static,
+) -> Body {
+    let report = Some(Box::new(report) as _);
+    let mut listener = Listener { upstream: upstream.clone(), status, body: Vec::new(), report };
+    Body::new(body.map_frame(move |frame| {
         listener.hear(frame.data_ref());
         frame
-    });
-    Ok(Response::from_parts(head, Body::new(body)))
+    }))
 }
 
 impl TappedReply {
@@ -91,27 +124,24 @@ impl TappedReply {
 
 /// It reports when it is dropped, since a client may leave before a stream has ended.
 struct Listener {
-    tap: Arc<dyn Tap>,
     upstream: Upstream,
-    request: TappedRequest,
     status: StatusCode,
-    content_type: Option<String>,
     body: Vec<u8>,
+    report: Option<Box<dyn FnOnce(Bytes) + Send>>,
 }
 
 impl Listener {
     fn hear(&mut self, data: Option<&Bytes>) {
-        self.body.extend_from_slice(data.map_or(&[], |data| data));
+        if let Some(data) = data.filter(|_| self.body.len() < MAX_HEARD_BYTES) {
+            self.body.extend_from_slice(data);
+        }
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let reply = TappedReply {
-            status: self.status.as_u16(),
-            content_type: self.content_type.take(),
-            body: Scrubber::new(&self.upstream, self.status).body(mem::take(&mut self.body).into()),
-        };
-        self.tap.heard(&self.request, reply);
+        let body =
+            Scrubber::new(&self.upstream, self.status).body(mem::take(&mut self.body).into());
+        self.report.take().into_iter().for_each(|report| report(body.clone()));
     }
 }

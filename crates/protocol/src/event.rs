@@ -74,6 +74,14 @@ pub enum Event {
         irreversible: bool,
         record: Option<IdempotencyKey>,
     },
+    /// The attempt is queued, and no live worker has all of these labels.
+    AwaitsWorker {
+        labels: Vec<String>,
+    },
+    /// The worker of this name has taken the attempt.
+    Assigned {
+        worker: String,
+    },
     /// What was launched is known to have changed nothing.
     NoEffect {},
     /// The result that follows was accepted in that run, and the work is not done again.
@@ -85,6 +93,16 @@ pub enum Event {
         commit: String,
     },
     Send(Box<SendRecord>),
+    /// That stored file holds the next of the attempt's requests and replies.
+    BodiesKept {
+        sha256: Digest,
+    },
+    /// The job's proxy turned a request away. `entry` is what would allow it under `network`.
+    Blocked {
+        host: String,
+        entry: Option<String>,
+        reason: String,
+    },
     /// A reply was held against its contract. There is one for each repair turn too.
     Verified(Box<Verification>),
 
@@ -202,6 +220,8 @@ pub enum Requeue {
     /// After a passing fault, counted against `retries`.
     Retry,
     Resume,
+    /// Its worker was lost.
+    Lost,
     Person,
     Fallback(String),
 }

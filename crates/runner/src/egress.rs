@@ -8,10 +8,14 @@ mod rules;
 
 use std::{ffi::OsString, io, net::TcpListener, sync::Arc};
 
+use sekisho_protocol::Event;
 use sekisho_workflow::Network;
 use tokio::{io::copy_bidirectional, net::TcpStream};
 
-use self::{proxy::Proxy, rules::Rules};
+use self::{
+    proxy::Proxy,
+    rules::{Denial, Rules},
+};
 use crate::listening::{Listening, without_delay};
 
 /// The `network` of one attempt. Dropping it closes every connection.
@@ -55,7 +59,17 @@ impl Egress {
 
     /// Why the proxy turned requests away, each reason once.
     pub(crate) fn denials(&self) -> Vec<String> {
-        self.proxy.as_ref().map(|proxy| proxy.denials()).unwrap_or_default()
+        self.proxy.iter().flat_map(|proxy| proxy.denials()).map(|it| it.to_string()).collect()
+    }
+
+    /// The same for the journal. A job may put a secret in a host's name, hence `masked`.
+    pub(crate) fn blocked(&self, masked: impl Fn(&str) -> String) -> Vec<Event> {
+        let event = |denial: Denial| {
+            let (host, entry) = denial.host_and_entry();
+            let (entry, reason) = (entry.as_deref().map(&masked), masked(&denial.to_string()));
+            Event::Blocked { host: masked(host), entry, reason }
+        };
+        self.proxy.iter().flat_map(|proxy| proxy.denials()).map(event).collect()
     }
 }
 

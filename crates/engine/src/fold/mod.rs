@@ -9,8 +9,8 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 pub use job::JobState;
 use sekisho_protocol::{
-    Body, Event, JobOutline, JobStatus, Message, MessageId, RunId, RunStart, RunStatus, SendRecord,
-    Spend, TaskName, Usd, Value,
+    Body, Digest, Event, JobOutline, JobStatus, Message, MessageId, RunId, RunStart, RunStatus,
+    SendRecord, Spend, TaskName, Usd, Value,
 };
 pub use task::{Call, Checkout, Issued, Phase, TaskState, Wait};
 
@@ -41,6 +41,8 @@ pub struct Run {
     /// By attempt and number.
     pub sends: IndexMap<(MessageId, u64), SentBy>,
     pub spend: Spend,
+    /// For each attempt, the stored files that hold the bodies of its sends.
+    pub packs: IndexMap<MessageId, Vec<Digest>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,6 +78,7 @@ impl Run {
             jobs: jobs.collect(),
             sends: IndexMap::new(),
             spend: Spend::default(),
+            packs: IndexMap::new(),
         }
     }
 
@@ -232,6 +235,9 @@ impl Run {
             }
             Event::Entered { jobs } => self.enter(jobs, message),
             Event::Send(send) => self.apply_send(send, message),
+            Event::BodiesKept { sha256 } => {
+                self.packs.entry(message.cause.unwrap_or(message.id)).or_default().push(*sha256)
+            }
             _ => {}
         }
     }

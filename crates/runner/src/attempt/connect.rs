@@ -29,6 +29,7 @@ impl Attempt<'_> {
         );
         let logged_in = login::gate_for(job, &services.plan, &services.gate)?;
         self.has_login = logged_in.is_some();
+        self.keeper = self.start_keeper();
         let session = logged_in.as_ref().unwrap_or(&services.gate).session(SessionConfig {
             providers: job.process.providers.clone(),
             own_model: job.kind.model().cloned(),
@@ -39,6 +40,7 @@ impl Attempt<'_> {
                 task: self.launch.message.id,
                 reporter: self.reporter.clone(),
                 coverage,
+                keeper: self.keeper.as_ref().map(|keeper| keeper.inlet.clone()),
             }),
         });
         let address = listener.local_addr().to("find the gate's address")?;
@@ -48,5 +50,18 @@ impl Attempt<'_> {
         self.session = Some(session);
         self.env.extend(env.iter().map(|(name, value)| (name.clone(), value.into())));
         Ok(env)
+    }
+
+    /// Returns once all that went those ways, or was turned away, has been reported.
+    pub(super) async fn disconnect(&mut self) {
+        if let Some(session) = &self.session {
+            session.settle().await;
+        }
+        if let Some(keeper) = self.keeper.take() {
+            keeper.finish().await;
+        }
+        for blocked in self.egress.blocked(|text| self.masked(text)) {
+            self.note(blocked);
+        }
     }
 }

@@ -2,18 +2,31 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use sekisho_engine::Input;
 use sekisho_gate::{BoxFuture, Ledger, LedgerError};
 use sekisho_protocol::{Event, MessageId, SendOutcome, SendRecord};
 use tokio::sync::oneshot;
 
-use super::coverage::Coverage;
-use crate::sitting::{Report, Reporter};
+use super::{coverage::Coverage, keeper::Inlet};
+use crate::{
+    bodies::Side,
+    sitting::{Report, Reporter},
+};
 
 pub(super) struct JournalLedger {
     pub(super) task: MessageId,
     pub(super) reporter: Reporter,
     pub(super) coverage: Option<Arc<Coverage>>,
+    pub(super) keeper: Option<Inlet>,
+}
+
+impl JournalLedger {
+    fn keep(&self, number: u64, side: Side, body: Bytes) {
+        if let Some(keeper) = &self.keeper {
+            let _ = keeper.send(Some((number, side, body)));
+        }
+    }
 }
 
 impl Ledger for JournalLedger {
@@ -36,5 +49,17 @@ impl Ledger for JournalLedger {
         if let Some(coverage) = &self.coverage {
             coverage.saw(body);
         }
+    }
+
+    fn keeps_bodies(&self) -> bool {
+        self.keeper.is_some()
+    }
+
+    fn keep_request(&self, number: u64, body: Bytes) {
+        self.keep(number, Side::Request, body);
+    }
+
+    fn keep_reply(&self, number: u64, body: Bytes) {
+        self.keep(number, Side::Reply, body);
     }
 }

@@ -2,17 +2,22 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     io::{self, Read},
 };
 
 use aho_corasick::AhoCorasick;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 
 const MASK: &[u8] = b"***";
+/// Fewer letters would turn up by chance in any large file of base64.
+const MIN_BASE64_LETTERS: usize = 9;
 
 #[derive(Clone)]
 pub(super) struct Secrets {
-    /// Each secret's name with one of its spellings: as it is, and as JSON escapes it.
+    /// Each secret's name with one of its [`spellings`].
     spellings: Vec<(String, String)>,
     /// Absent for a job without secrets, which then pays nothing.
     finder: Option<AhoCorasick>,
@@ -20,12 +25,10 @@ pub(super) struct Secrets {
 
 impl Secrets {
     pub(super) fn new<'a>(secrets: impl Iterator<Item = (&'a String, &'a String)>) -> Self {
-        let spell = |(name, value): (&String, &String)| {
+        let spell = |(name, value): (&'a String, &'a String)| {
             // A key that was read from a file often has a line end, which a job would strip.
             let value = Some(value.trim()).filter(|value| !value.is_empty()).unwrap_or(value);
-            let escaped = json!(value).to_string();
-            [value, &escaped[1..escaped.len() - 1]]
-                .map(|spelling| (name.clone(), spelling.to_owned()))
+            spellings(value).into_iter().map(move |spelling| (name.clone(), spelling))
         };
         let spellings: Vec<_> = secrets.flat_map(spell).collect();
         let finder = (!spellings.is_empty()).then(|| {
@@ -33,6 +36,10 @@ impl Secrets {
                 .expect("an environment is far below its limits")
         });
         Self { spellings, finder }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.finder.is_none()
     }
 
     /// The name of a secret that it holds.
@@ -93,11 +100,38 @@ impl Secrets {
     }
 }
 
+/// As it is, and as a program may print it without meaning to: in JSON, in a URL, and in base64, as
+/// `curl -v` shows a password.
+fn spellings(secret: &str) -> BTreeSet<String> {
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    let json = json!(secret).to_string();
+    let url = utf8_percent_encode(secret, RESERVED).to_string();
+    // It may start at any byte of a group of three, and shares its outer letters with its neighbours.
+    let base64 = (0..3usize).filter_map(|offset| {
+        let letters = BASE64_STANDARD_NO_PAD.encode(" ".repeat(offset) + secret);
+        let own = letters.get((offset * 8).div_ceil(6)..(offset + secret.len()) * 8 / 6)?;
+        (own.len() >= MIN_BASE64_LETTERS).then(|| own.to_owned())
+    });
+    [secret.to_owned(), json[1..json.len() - 1].to_owned(), url].into_iter().chain(base64).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+
+    #[test]
+    fn a_secret_is_found_in_a_url_and_in_a_basic_login() {
+        let (name, value) = ("A".to_owned(), "p@ss/word".to_owned());
+        let secrets = Secrets::new([(&name, &value)].into_iter());
+        let login = |user| BASE64_STANDARD_NO_PAD.encode(format!("{user}:{value}"));
+
+        for text in ["?key=p%40ss%2Fword&".to_owned(), login("a"), login("ab"), login("abc")] {
+            assert_eq!(secrets.find(text.as_bytes()).unwrap(), Some("A"), "{text}");
+        }
+    }
 
     #[test]
     fn a_secret_is_masked_wherever_the_stream_is_cut() {

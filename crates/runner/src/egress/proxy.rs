@@ -61,9 +61,8 @@ impl Proxy {
         Self { rules, denials: Mutex::default() }
     }
 
-    pub(super) fn denials(&self) -> Vec<String> {
-        let denials = self.denials.lock().unwrap_or_else(PoisonError::into_inner);
-        denials.iter().map(Denial::to_string).collect()
+    pub(super) fn denials(&self) -> Vec<Denial> {
+        self.denials.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// A client that hangs up or talks nonsense harms only itself, so errors end here.

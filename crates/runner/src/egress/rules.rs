@@ -41,6 +41,20 @@ pub(super) enum Denial {
     Private { host: String, address: IpAddr },
 }
 
+impl Denial {
+    /// The host, and the entry under `network` that would allow it, if any would.
+    pub(super) fn host_and_entry(&self) -> (&str, Option<String>) {
+        let bracketed =
+            |host: &str| if host.contains(':') { format!("[{host}]") } else { host.into() };
+        match self {
+            Self::Unlisted { host, port: 80 | 443 } => (host, Some(bracketed(host))),
+            Self::Unlisted { host, port } => (host, Some(format!("{}:{port}", bracketed(host)))),
+            Self::Provider(host) => (host, None),
+            Self::Private { host, address } => (host, Some(bracketed(&address.to_string()))),
+        }
+    }
+}
+
 pub(super) struct Rules {
     allows_all: bool,
     listed: Vec<Listed>,
