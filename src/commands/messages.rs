@@ -54,7 +54,7 @@ impl Args {
             }
             Format::Json => {
                 for line in store.lines(id, 0) {
-                    writeln!(stdout, "{}", line?)?;
+                    writeln!(stdout, "{}", text::inert_json(&line?))?;
                 }
             }
             Format::Cloudevents => {
@@ -80,8 +80,7 @@ fn write_trace(to: &mut impl Write, store: &Store, id: RunId) -> Result<()> {
 }
 
 fn write_line(to: &mut impl Write, value: impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *to, &value)?;
-    writeln!(to)
+    writeln!(to, "{}", text::inert_json(&serde_json::to_string(&value)?))
 }
 
 fn row(envelope: Envelope) -> [String; 7] {

@@ -15,6 +15,7 @@ mod inbox;
 mod init;
 mod logs;
 mod manual;
+mod mcp;
 mod messages;
 mod rerun;
 mod resume;
@@ -26,6 +27,8 @@ mod serve;
 mod show;
 mod sitting;
 mod test;
+mod trace;
+mod why;
 
 use clap::{Parser, Subcommand};
 use sekisho_engine::Run;
@@ -66,6 +69,8 @@ enum Command {
 
     Runs(runs::Args),
     Show(show::Args),
+    Why(why::Args),
+    Trace(trace::Args),
     Logs(logs::Args),
     Messages(messages::Args),
     Sends(sends::Args),
@@ -76,6 +81,7 @@ enum Command {
     Gate(gate::Args),
     Count(count::Args),
     Serve(serve::Args),
+    Mcp(mcp::Args),
     Gc(gc::Args),
 }
 
@@ -101,6 +107,8 @@ impl Cli {
             Command::Resolve(args) => args.run(),
             Command::Runs(args) => args.run(),
             Command::Show(args) => args.run(),
+            Command::Why(args) => args.run(),
+            Command::Trace(args) => args.run(),
             Command::Logs(args) => args.run(),
             Command::Messages(args) => args.run(),
             Command::Sends(args) => args.run(),
@@ -109,6 +117,7 @@ impl Cli {
             Command::Gate(args) => args.run(),
             Command::Count(args) => args.run(),
             Command::Serve(args) => args.run(),
+            Command::Mcp(args) => args.run(),
             Command::Gc(args) => args.run(),
         }
     }

@@ -77,7 +77,7 @@ fn row(run: &Run, job: &JobState, task: &TaskState) -> [String; 4] {
             )
         }
         Phase::Skipped(_) if !job.items.is_empty() => format!("{} call(s)", job.items.len()),
-        Phase::Skipped(because) => progress::why_skipped(because),
+        Phase::Skipped(because) => sekisho_insight::why_skipped(because),
         _ => closing::matter(task),
     };
     let took = match task.reused_from {

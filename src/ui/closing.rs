@@ -1,9 +1,7 @@
 //! How a run stands, why, and the command to type next.
 
 use sekisho_engine::{Phase, Run, TaskState, Wait};
-use sekisho_protocol::{Origin, Refusal, RunStatus, code};
-
-use sekisho_runner::RUN_ACCOUNT;
+use sekisho_protocol::RunStatus;
 
 use super::text::{self, shell_word};
 
@@ -49,6 +47,10 @@ pub(crate) fn closing(run: &Run) -> String {
         RunStatus::Running => lines.push(next(&[format!("sekisho logs {id} -f")])),
         _ => {}
     }
+    if !run.is_running() && !run.status.is_final() {
+        let lead = if run.failures().next().is_some() { "next:" } else { " why:" };
+        lines.push(format!("    {lead} sekisho why {id}"));
+    }
     if let Some(out) = &run.out {
         lines.push(format!("published in {out}"));
         let files = run.tasks().flat_map(TaskState::published_files).map(|(path, _)| path);
@@ -92,70 +94,25 @@ fn stop(run: &Run, task: &TaskState) -> String {
         Phase::Waiting(Wait::Parked(Some(until))) => format!(" until {}", text::time(until)),
         _ => String::new(),
     };
-    format!(
-        "  {} {status}{until}: {}\n{}",
-        task.name,
-        text::one_line(&what, 1000),
-        next(&commands(run, task))
-    )
+    let line = format!("  {} {status}{until}: {}", task.name, text::one_line(&what, 1000));
+    text::joined([&*line, &next(&commands(run, task))], "\n")
 }
 
 fn commands(run: &Run, task: &TaskState) -> Vec<String> {
     let id = run.id;
-    match (&task.phase, &task.refusal) {
-        (Phase::Waiting(Wait::Parked(_)), _) => vec![format!("sekisho resume {id}")],
-        (Phase::Waiting(Wait::Answer), _) => {
+    match task.phase {
+        Phase::Waiting(Wait::Parked(_)) => vec![format!("sekisho resume {id}")],
+        Phase::Waiting(Wait::Answer) => {
             [vec![format!("sekisho inbox {id} {}", shell_word(&task.name))], decisions(run, task)]
                 .concat()
         }
-        (Phase::Refused { .. }, Some(refusal)) => remedies(run, task, refusal),
+        // What to do about a refusal depends on its first cause, which `why` finds.
+        Phase::Refused { .. } => Vec::new(),
         _ => decisions(run, task),
     }
 }
 
 /// The commands with which a person can decide a task that waits.
 pub(crate) fn decisions(run: &Run, task: &TaskState) -> Vec<String> {
-    let wants_json = task.issued.as_ref().is_some_and(|issued| issued.task.answer_schema.is_some());
-    let choices: &[_] = match task.phase {
-        Phase::Waiting(Wait::Answer) if wants_json => &[("answer", " JSON"), ("reject", "")],
-        Phase::Waiting(Wait::Answer) => &[("approve", ""), ("reject", "")],
-        Phase::Waiting(Wait::Escalation) => {
-            &[("resolve", " --retry"), ("answer", " JSON"), ("reject", "")]
-        }
-        _ => &[("resolve", " --done"), ("resolve", " --retry"), ("resolve", " --fail")],
-    };
-    choices
-        .iter()
-        .map(|(verb, rest)| format!("sekisho {verb} {} {}{rest}", run.id, shell_word(&task.name)))
-        .collect()
-}
-
-fn remedies(run: &Run, task: &TaskState, refusal: &Refusal) -> Vec<String> {
-    // What stopped an `each` job is what stopped its items.
-    let mut items =
-        run.jobs[&task.name.job].items.values().filter_map(|item| item.refusal.as_deref());
-    let refusal = items.find(|item| item.origin == refusal.origin).unwrap_or(refusal);
-    let (id, job) =
-        (run.id, shell_word(task.name.steps().next().map_or("", |(outermost, _)| outermost)));
-    let (sends, resume) = (format!("sekisho sends {id}"), format!("sekisho resume {id}"));
-    let rerun = |after: &str| format!("sekisho rerun {id} --from {job}  # after {after}");
-    let is_settled = [
-        code::EXPRESSION_FAILED,
-        code::TOO_MANY_ITEMS,
-        code::BAD_ITEM_KEY,
-        code::NOT_DONE,
-        code::DONE_DIFFERENTLY,
-    ];
-    let is_runs_cost =
-        refusal.context["setting"] == "max_cost" && refusal.context["account"] == RUN_ACCOUNT;
-    match (refusal.origin, refusal.context["rerun"].as_str()) {
-        (Origin::Budget, _) if run.start.exec => vec![sends],
-        _ if run.start.exec => vec![format!("sekisho show {id}")],
-        (Origin::Runner | Origin::Deadline, Some(rerun)) => vec![rerun.to_owned()],
-        (Origin::Budget, _) if is_runs_cost => vec![sends, format!("{resume} --max-cost DOLLARS")],
-        (Origin::Budget, _) => vec![sends, rerun("changing `budget` or the job")],
-        (Origin::Person, _) => vec![rerun("dealing with the objection")],
-        _ if is_settled.iter().any(|code| code.is(refusal)) => vec![rerun("mending the workflow")],
-        _ => vec![format!("sekisho logs {id} {job}"), resume, rerun("changing the workflow")],
-    }
+    sekisho_insight::decisions(run, task).into_iter().filter_map(|fix| fix.command).collect()
 }

@@ -10,10 +10,10 @@ use std::{
     io::{self, BufWriter, Write},
 };
 
-use comfy_table::{Table, presets};
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
-use self::text::inert;
+use self::text::{inert, inert_json};
 
 /// A line on standard error. A run must not stop because nobody reads that any more.
 pub(crate) fn say(line: impl Display) {
@@ -29,8 +29,7 @@ pub(crate) fn print(line: impl Display) -> io::Result<()> {
 pub(crate) fn print_json<T: Serialize>(values: impl IntoIterator<Item = T>) -> io::Result<()> {
     let mut stdout = BufWriter::new(io::stdout().lock());
     for value in values {
-        serde_json::to_writer(&mut stdout, &value)?;
-        stdout.write_all(b"\n")?;
+        writeln!(stdout, "{}", inert_json(&serde_json::to_string(&value)?))?;
     }
     stdout.flush()
 }
@@ -47,9 +46,19 @@ pub(crate) fn print_table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| text::one_line(&cell, usize::MAX))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 1)));
-    print(table.trim_fmt())
+    let rows = std::iter::once(header.map(str::to_owned)).chain(rows);
+    let rows: Vec<_> = rows.map(|row| row.map(text::cell)).collect();
+    let width = |cell: &String| if cell.is_ascii() { cell.len() } else { cell.width() };
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
+    let (mut stdout, mut line) = (BufWriter::new(io::stdout().lock()), String::new());
+    for row in &rows {
+        line.clear();
+        for (cell, column) in row.iter().zip(widths) {
+            line.push_str(cell);
+            line.extend(std::iter::repeat_n(' ', column - width(cell) + 2));
+        }
+        writeln!(stdout, "{}", line.trim_ascii_end())?;
+    }
+    stdout.flush()
 }

@@ -1,7 +1,7 @@
 //! Follows a run: a line for each thing that happens and, on a terminal, the running jobs below.
 
 use std::{
-    io::{self, IsTerminal},
+    io::{self, IsTerminal, Write},
     time::{Duration, Instant},
 };
 
@@ -9,7 +9,8 @@ use indexmap::IndexSet;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use sekisho_engine::{Phase, Run, TaskState};
-use sekisho_protocol::{Body, Decision, Event, Message, Requeue, Skip, TaskName};
+use sekisho_insight::why_skipped;
+use sekisho_protocol::{Body, Decision, Event, Message, Requeue, TaskName};
 use sekisho_runner::Observer;
 
 use super::{say, text};
@@ -59,7 +60,11 @@ impl Observer for Progress {
     }
 
     fn notice(&mut self, text: &str) {
-        say(format_args!("note: {text}"));
+        let note = || say(format_args!("note: {text}"));
+        match &self.live {
+            Some(live) => live.area.suspend(note),
+            None => note(),
+        }
     }
 }
 
@@ -95,6 +100,9 @@ impl Live {
         if has_ended {
             self.area.finish_and_clear();
         }
+        // The cursor is left at the right edge, where an echoed `^C` would wrap. The area would
+        // then be a line higher than indicatif thinks, and its first line would stay for good.
+        let _ = io::stderr().write_all(b"\r");
     }
 }
 
@@ -108,16 +116,6 @@ pub(crate) fn figures(run: &Run, task: &TaskState) -> String {
     let time = text::elapsed(issued.at, task.ended_at.unwrap_or_else(Timestamp::now));
     let spend = text::spend(run.spend_of(task));
     text::joined([&*time, issued.task.model.as_deref().unwrap_or_default(), &spend], ", ")
-}
-
-pub(crate) fn why_skipped(because: &Skip) -> String {
-    match because {
-        Skip::Condition => "its `if` is false".to_owned(),
-        Skip::NoItems => "its list is empty".to_owned(),
-        Skip::Needs(job) => format!("it needs `{job}`"),
-        Skip::NotCalledFor => "nothing called for it".to_owned(),
-        Skip::Stopped => "there is nothing to do".to_owned(),
-    }
 }
 
 fn line(run: &Run, message: &Message, is_live: bool) -> Option<String> {

@@ -1,7 +1,10 @@
 //! Short forms of values, and text made harmless for a terminal.
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
-pub(crate) use sekisho_insight::text::{inert, one_line};
+pub(crate) use sekisho_insight::{
+    shell_word,
+    text::{cell, inert, inert_json, one_line},
+};
 use sekisho_protocol::{Refusal, Spend, Value};
 
 pub(crate) fn indented(text: &str, by: usize) -> String {
@@ -40,13 +43,4 @@ pub(crate) fn spend(spend: Spend) -> String {
 /// The parts that are not empty.
 pub(crate) fn joined<'a>(parts: impl IntoIterator<Item = &'a str>, separator: &str) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
-}
-
-/// As one word of a command that the user is told to type.
-pub(crate) fn shell_word(word: impl ToString) -> String {
-    let word = word.to_string();
-    if word.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c)) {
-        return word;
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -6,7 +6,7 @@ use sekisho_protocol::{Body, Event, Message, MessageId, SendRecord, TaskName};
 use sekisho_runner::{Error, Store};
 use serde::Serialize;
 
-use crate::History;
+use crate::{History, Turn, readable};
 
 /// A send, as its latest record has it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -33,26 +33,28 @@ pub struct Exchange {
     pub answer: Vec<Turn>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Turn {
-    /// `system`, `user`, `assistant`, `tool` and the like.
-    pub role: String,
-    pub text: String,
-}
-
 pub fn sends(run: &Run) -> impl Iterator<Item = Sent> {
     (0..run.sends.len()).filter_map(|index| sent(run, index))
 }
 
 /// `position` is that of a [`Sent`].
-pub fn exchange(_store: &Store, run: &Run, position: usize) -> Result<Exchange, Error> {
+pub fn exchange(store: &Store, run: &Run, position: usize) -> Result<Exchange, Error> {
     let sent = position.checked_sub(1).and_then(|index| sent(run, index)).ok_or_else(|| {
         let (id, count) = (run.id, run.sends.len());
         Error::Invalid(format!(
             "run {id} has {count} send(s), and no send {position}: `sekisho sends {id}` lists them"
         ))
     })?;
-    Ok(Exchange { sent, request: None, reply: None, prompt: Vec::new(), answer: Vec::new() })
+    let bodies = store.bodies(run, sent.attempt, sent.send.number)?;
+    let [request, reply] = [bodies.request, bodies.reply]
+        .map(|body| Some(String::from_utf8_lossy(&body?).into_owned()));
+    Ok(Exchange {
+        sent,
+        prompt: request.as_deref().map(readable::prompt).unwrap_or_default(),
+        answer: reply.as_deref().map(readable::answer).unwrap_or_default(),
+        request,
+        reply,
+    })
 }
 
 fn sent(run: &Run, index: usize) -> Option<Sent> {

@@ -2,12 +2,34 @@
 
 use std::borrow::Cow;
 
-/// Spells out whatever a terminal would act on, or that would reorder the text around it.
+/// A terminal would act on it, or it would reorder the text around it.
+fn is_active(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Without a branch for each byte, since most text is like this and some is long.
+fn is_printable_ascii(text: &str) -> bool {
+    text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'))
+}
+
+/// The same JSON, with an escape also for each active character that JSON lets stand as it is.
+pub fn inert_json(json: &str) -> Cow<'_, str> {
+    if is_printable_ascii(json) {
+        return json.into();
+    }
+    let mut shown = String::with_capacity(json.len());
+    for character in json.chars() {
+        match is_active(character) {
+            true => shown += &format!("\\u{:04x}", u32::from(character)),
+            false => shown.push(character),
+        }
+    }
+    shown.into()
+}
+
+/// Spells out each active character.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t')
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     if !text.contains(is_active) {
         return text.into();
     }
@@ -20,6 +42,15 @@ pub fn inert(text: &str) -> Cow<'_, str> {
         }
     }
     shown.into()
+}
+
+/// For a table: on one line, and with any indentation kept.
+pub fn cell(text: String) -> String {
+    if is_printable_ascii(&text) {
+        return text;
+    }
+    let indentation = text.len() - text.trim_start_matches(' ').len();
+    format!("{:indentation$}{}", "", one_line(&text, usize::MAX))
 }
 
 /// At most `width` characters, with line breaks as spaces.

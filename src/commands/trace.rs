@@ -1,0 +1,107 @@
+use std::{collections::HashMap, process::ExitCode};
+
+use sekisho_insight::{History, Node, Step, why_skipped};
+use sekisho_protocol::{Spend, TaskName};
+
+use super::RunName;
+use crate::{
+    error::Result,
+    ui::{self, text},
+};
+
+const MAX_DETAIL_CHARACTERS: usize = 100;
+
+/// Show what led to what in a run, with time, tokens and cost
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    run: RunName,
+    /// Only this job, or one of its items as `JOB[KEY]`, and what is within it
+    job: Option<TaskName>,
+    /// Print a line of JSON for each node
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result {
+        let (store, id) = self.run.find()?;
+        let history = History::load(&store, id)?;
+        let nodes = sekisho_insight::trace(&history, self.job.as_ref())?.nodes;
+        if self.json {
+            ui::print_json(nodes)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let by_id: HashMap<_, _> = nodes.iter().map(|node| (node.id, node)).collect();
+        let rows = nodes.iter().map(|node| {
+            let parent = node.parent.and_then(|id| by_id.get(&id).copied());
+            row(node, parent, history.run.started_at)
+        });
+        ui::print_table(["STEP", "STATUS", "AT", "TOOK", "TOKENS", "COST", "DETAIL"], rows)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn row(node: &Node, parent: Option<&Node>, start: jiff::Timestamp) -> [String; 7] {
+    let task = node.task.as_ref().map(TaskName::to_string).unwrap_or_default();
+    let (name, status, detail) = match &node.step {
+        Step::Run { workflow, status } => {
+            (workflow.clone(), status.to_string(), format!("run {}", node.id.run))
+        }
+        Step::Attempt {
+            status,
+            round,
+            attempt,
+            model,
+            fallback,
+            reused_from,
+            decided_by,
+            refusal,
+        } => {
+            let notes = [
+                (*round > 1).then(|| format!("round {round}")),
+                (*attempt > 1).then(|| format!("attempt {attempt}")),
+                fallback.as_ref().map(|job| format!("by {job}")),
+                model.clone(),
+                reused_from.map(|run| format!("reused from {run}")),
+                decided_by.as_ref().map(|person| format!("decided by {person}")),
+                refusal.as_deref().map(text::refusal),
+            ];
+            (task, status.to_string(), notes.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        }
+        Step::FanOut { status, items } => (task, status.to_string(), format!("{items} item(s)")),
+        Step::Send { position, send } => {
+            let counts = send.input_tokens.zip(send.output_tokens);
+            let counts = counts.map(|(input, output)| format!("{input} in, {output} out"));
+            let what = send.reason.clone().or(counts).unwrap_or_default();
+            let detail = text::joined([&*send.model_name().to_string(), &what], ", ");
+            (format!("send {position}"), send.outcome.to_string(), detail)
+        }
+        Step::Skipped { because } => (task, "skipped".to_owned(), why_skipped(because)),
+        Step::Refused { refusal } => {
+            (task, refusal.origin.job_status().to_string(), text::refusal(refusal))
+        }
+        Step::SentBack { to } => (task, "sent back".to_owned(), format!("to {to}")),
+        Step::Resumed => ("resumed".to_owned(), String::new(), String::new()),
+    };
+    let branch = match parent {
+        Some(parent) if parent.indent == node.indent => "then ",
+        Some(_) => "- ",
+        None => "",
+    };
+    let Spend { tokens, cost } = node.spend;
+    let if_spent = |figure: fn(u64, _) -> String| match node.spend == Spend::default() {
+        true => String::new(),
+        false => figure(tokens, cost),
+    };
+    let depth = node.indent.saturating_sub(u32::from(branch == "- ")) as usize;
+    [
+        format!("{:1$}{branch}{name}", "", 2 * depth),
+        status,
+        text::elapsed(start, node.started_at),
+        node.ended_at.map(|end| text::elapsed(node.started_at, end)).unwrap_or_default(),
+        if_spent(|tokens, _| tokens.to_string()),
+        if_spent(|_, cost| format!("{cost:.4}")),
+        text::one_line(&detail, MAX_DETAIL_CHARACTERS),
+    ]
+}
