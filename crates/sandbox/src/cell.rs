@@ -61,8 +61,16 @@ pub struct Cell {
     inputs: Inputs,
     listeners: Vec<TcpListener>,
     writes_workdir: bool,
-    running: bool,
-    last_exit: Option<Exit>,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// A process waits to be told what to run.
+    StandingBy,
+    Running,
+    /// Without an exit, the command did not start.
+    Idle(Option<Exit>),
 }
 
 impl Cell {
@@ -73,6 +81,7 @@ impl Cell {
         back: UnboundedSender<Warden>,
     ) -> Result<Cell, Error> {
         let listeners = warden.channel.ready().await?.into_iter().map(Into::into).collect();
+        warden.channel.send(&Order::Run, &[]).await?;
         let root = Place::of_cell(shared.level, &warden.slot, warden.number);
         let left_over = mem::take(&mut warden.kept_inputs);
         Ok(Cell {
@@ -83,8 +92,7 @@ impl Cell {
             root,
             listeners,
             writes_workdir: policy.workdir_writable,
-            running: false,
-            last_exit: None,
+            state: State::StandingBy,
         })
     }
 
@@ -115,31 +123,37 @@ impl Cell {
         env.extend(own);
         let mut streams = vec![stdout.as_fd(), stderr.as_fd()];
         streams.extend(stdin.as_ref().map(AsFd::as_fd));
-        let order = Order::Run(Invocation { argv, env, cwd: cwd.into() });
-        self.channel()?.send(&order, &streams).await?;
-        (self.running, self.last_exit) = (true, None);
+        if self.state != State::StandingBy {
+            self.channel()?.send(&Order::Run, &[]).await?;
+            self.state = State::StandingBy;
+        }
+        self.channel()?.send(&Invocation { argv, env, cwd: cwd.into() }, &streams).await?;
+        self.state = State::Running;
         Ok(())
     }
 
     /// Returns once the command has ended and every other process in the cell has been killed.
     /// Cancel-safe.
     pub async fn wait(&mut self) -> Result<Exit, Error> {
-        if self.running {
+        if self.state == State::Running {
             let report = self.channel()?.receive().await;
-            self.running = false;
+            self.state = State::Idle(None);
             self.shared.has_written.fetch_or(self.writes_workdir, Ordering::SeqCst);
             match report?.0 {
-                Report::Ended(exit) => self.last_exit = Some(exit),
+                Report::Ended(exit) => self.state = State::Idle(Some(exit)),
                 Report::Failed(fault) => return Err(fault.into()),
                 Report::Ready => {}
             }
         }
-        self.last_exit.ok_or(Error::Lost)
+        match self.state {
+            State::Idle(Some(exit)) => Ok(exit),
+            _ => Err(Error::Lost),
+        }
     }
 
     /// Returns once no process is left in the cell.
     pub async fn kill(&mut self) {
-        if let Some(warden) = self.warden.as_ref().filter(|_| self.running) {
+        if let Some(warden) = self.warden.as_ref().filter(|_| self.state == State::Running) {
             // Either fails only if the warden is gone, and then its processes go with it.
             let _ = warden.channel.send(&Order::Kill, &[]).await;
             let _ = self.wait().await;
@@ -153,7 +167,8 @@ impl Cell {
 
 impl Drop for Cell {
     fn drop(&mut self) {
-        let (Some(warden), Some(back), false) = (self.warden.take(), &self.back, self.running)
+        let (Some(warden), Some(back), State::Idle(Some(_))) =
+            (self.warden.take(), &self.back, self.state)
         else {
             return;
         };

@@ -60,7 +60,7 @@ pub struct Sandbox {
 pub(crate) struct Shared {
     pub level: Level,
     pub cells: PathBuf,
-    pub machine: Arc<Machine>,
+    pub machine: Machine,
     /// Set when a command that could write to its workdir ends.
     pub has_written: AtomicBool,
     launcher: Channel,
@@ -117,21 +117,29 @@ impl Sandbox {
             .stderr(Stdio::null())
             .spawn()
             .step(format_args!("start {}", options.launcher.display()))?;
+        let executable = options.launcher.clone();
+        let survey = tokio::task::spawn_blocking(move || Machine::survey(&executable));
         let shared = Shared {
             level,
             cells,
-            machine: Arc::new(Machine::survey(&options.launcher)),
+            machine: Machine::bare(),
             has_written: AtomicBool::new(false),
             launcher: channel,
             next_number: AtomicU64::new(0),
         };
-        let sandbox = Sandbox {
+        let mut sandbox = Sandbox {
             shared: Arc::new(shared),
             launcher: Mutex::new(launcher),
             fallback_reason: None,
             prepared: Mutex::default(),
         };
-        let Err(error) = sandbox.try_out().await else { return Ok(sandbox) };
+        let Err(error) = sandbox.try_out().await else {
+            sandbox.prepared.get_mut().clear();
+            // The trial's cell is gone, so nothing else holds it.
+            Arc::get_mut(&mut sandbox.shared).ok_or(Error::Lost)?.machine =
+                survey.await.map_err(|_| Error::Lost)?;
+            return Ok(sandbox);
+        };
         sandbox.shutdown().await;
         let reason = match error {
             Error::Setup { step, reason } => format!("could not {step}: {reason}"),
@@ -140,7 +148,8 @@ impl Sandbox {
         Err(Error::Unavailable { level, reason })
     }
 
-    /// Machines forbid namespaces in many ways, and at many steps: only a real cell tells.
+    /// Machines forbid namespaces in many ways, and at many steps: only a real cell tells. It runs
+    /// nothing, so it need not wait for the survey.
     async fn try_out(&self) -> Result<(), Error> {
         self.shared.launcher.ready().await?;
         if self.level() != Level::None {

@@ -1,17 +1,15 @@
 //! The system calls that have no safe wrapper. This is the project's only `unsafe`.
 //!
 //! Those that change the process are made only in the launcher or a copy of it. These never start a
-//! thread, which is what [`fork`] and [`before_exec`] rely on.
+//! thread, which is what [`fork`] and [`spawn`] rely on.
 #![allow(unsafe_code)]
 
 use std::{
-    ffi::c_long,
-    io, mem,
-    os::{
-        fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
-        unix::process::CommandExt,
-    },
-    process::Command,
+    ffi::{CString, c_char, c_int, c_long, c_void},
+    io,
+    mem::{self, MaybeUninit},
+    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    ptr::null,
 };
 
 use rustix::{
@@ -43,12 +41,56 @@ pub(crate) fn exit(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
-pub(crate) fn before_exec(
-    command: &mut Command,
-    hook: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
-) {
-    // SAFETY: the parent has one thread, so the hook may allocate.
-    unsafe { command.pre_exec(hook) };
+/// A program with its arguments and environment, as the kernel takes them.
+pub(crate) struct Program {
+    pub file: CString,
+    pub arguments: Vec<CString>,
+    pub environment: Vec<CString>,
+}
+
+/// Starts a process that borrows this one's memory, which is much quicker than copying it. There it
+/// runs `prepare`, and then the program that this returns. This process is suspended until then.
+///
+/// The descriptors are not shared, so `prepare` must keep none that it opens and drop none of ours.
+/// The error is that of starting the program. The process has to be waited for in any case.
+pub(crate) fn spawn(
+    prepare: &mut dyn FnMut() -> Option<Program>,
+) -> io::Result<(Pid, Option<io::Error>)> {
+    /// 128 KiB: several times what receiving a message takes, even unoptimised.
+    const STACK_WORDS: usize = 1 << 13;
+    /// Starting a program never returns, so all that it needs is owned, and freed, by the parent.
+    struct Shared<'a> {
+        prepare: &'a mut dyn FnMut() -> Option<Program>,
+        program: Option<Program>,
+        pointers: [Vec<*const c_char>; 2],
+        error: Option<io::Error>,
+    }
+    extern "C" fn child(shared: *mut c_void) -> c_int {
+        // SAFETY: it is the value below, which the suspended parent cannot touch.
+        let Shared { prepare, program, pointers, error } = unsafe { &mut *shared.cast() };
+        *program = prepare();
+        if let Some(Program { file, arguments, environment }) = program {
+            *pointers = [arguments, environment]
+                .map(|texts| texts.iter().map(|text| text.as_ptr()).chain([null()]).collect());
+            // SAFETY: the default action runs no code of ours, and the parent's actions are its own.
+            unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+            // SAFETY: both lists end in a null pointer, and all that they point to is alive.
+            unsafe { libc::execve(file.as_ptr(), pointers[0].as_ptr(), pointers[1].as_ptr()) };
+            *error = Some(io::Error::last_os_error());
+        }
+        1
+    }
+
+    let mut shared = Shared { prepare, program: None, pointers: Default::default(), error: None };
+    // Part of our own stack, which keeps its pages from one call to the next.
+    let mut stack = MaybeUninit::<[u128; STACK_WORDS]>::uninit();
+    let top = stack.as_mut_ptr().wrapping_add(1).cast();
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: this process has one thread, and `CLONE_VFORK` suspends it until the child has let go
+    // of the memory. So the child's code runs as if it were called here, on a stack of its own.
+    let pid = unsafe { libc::clone(child, top, flags, (&raw mut shared).cast()) };
+    let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+    Ok((pid, shared.error))
 }
 
 pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {

@@ -3,7 +3,7 @@
 //! A message is one packet, with its descriptors, so it is sent and received whole or not at all.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fs::File,
     io::{self, IoSlice, IoSliceMut, Read, Seek, Write},
     mem::MaybeUninit,
@@ -63,8 +63,8 @@ pub(crate) struct Specification {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// With standard output, standard error and perhaps standard input.
-    Run(Invocation),
+    /// Start a process, which takes the next message for its [`Invocation`].
+    Run,
     Kill,
     /// Make the cell as good as new, and answer `Ready`; or else end.
     Renew {
@@ -73,12 +73,19 @@ pub(crate) enum Order {
     },
 }
 
+/// Comes with standard output, standard error and perhaps standard input.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Invocation {
     pub argv: Vec<OsString>,
     /// A later entry overrides an earlier one.
     pub env: Vec<(String, OsString)>,
     pub cwd: OsString,
+}
+
+impl Invocation {
+    pub(crate) fn name(&self) -> &OsStr {
+        self.argv.first().map_or(OsStr::new(""), |name| name)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

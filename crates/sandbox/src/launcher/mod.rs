@@ -22,7 +22,7 @@ use std::{
 };
 
 use rustix::{
-    process::{Pid, Resource},
+    process::{Pid, Resource, Signal, WaitOptions, kill_process, waitpid},
     thread::UnshareFlags,
 };
 
@@ -51,6 +51,7 @@ pub fn launcher_main() -> ! {
                 launcher.serve(request, descriptors);
                 launcher.tidy();
             }
+            launcher.dismiss_wardens();
         }
         Err(fault) => report(runner, Report::Failed(fault)),
     }
@@ -115,6 +116,13 @@ impl Launcher {
             (Ok(_), Request::Template) => {}
             (Err(fault), _) => report(&channel, Report::Failed(fault)),
         }
+    }
+
+    /// This mostly spares the search of `/proc` for what is left.
+    fn dismiss_wardens(&self) {
+        // A number cannot pass to a stranger before it is collected here.
+        self.wardens.keys().for_each(|&warden| _ = kill_process(warden, Signal::KILL));
+        self.wardens.keys().for_each(|&warden| _ = waitpid(Some(warden), WaitOptions::empty()));
     }
 
     /// A warden empties its folders, but at `full` it cannot reach the one above them.

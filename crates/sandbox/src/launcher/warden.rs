@@ -7,7 +7,6 @@ use std::{
     net::{Ipv4Addr, TcpListener},
     os::fd::{AsFd, OwnedFd},
     path::{Path, PathBuf},
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -36,7 +35,7 @@ use crate::{
     error::{Fault, Step},
     folder::slot,
     tree,
-    wire::{self, Invocation, Order, Report, Specification},
+    wire::{self, Order, Report, Specification},
 };
 
 /// The limits are checked this often, or less if checking would take over a fiftieth of the time.
@@ -49,7 +48,7 @@ struct Warden<'a> {
     folder: OwnedFd,
     place: Place,
     limits: Limits,
-    deputy: Option<Arc<Deputy>>,
+    deputy: Option<Deputy>,
 }
 
 pub(super) fn serve(
@@ -82,7 +81,6 @@ pub(super) fn serve(
     // Its descriptors and its memory are then closed to the commands.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).step("shield the warden")?;
 
-    let deputy = deputy.map(Arc::new);
     let mut warden = Warden { channel, folder, place, limits: cell.limits, deputy };
     warden.probe().step("write to staging from inside")?;
     // Below `full`, holding the ports keeps them from passing to a stranger.
@@ -141,30 +139,33 @@ impl Warden<'_> {
     fn probe(&self) -> io::Result<()> {
         let inside = &self.place.inside;
         match &self.deputy {
-            Some(deputy) if matches!(**deputy, Deputy::Reduced(_)) => {
+            Some(deputy @ Deputy::Reduced(_)) => {
                 processes::in_child(|| deputy.enforce().and_then(|_| folders::probe(inside)))
             }
             _ => folders::probe(inside),
         }
     }
 
-    /// Returns when the Runner hangs up or is gone, or with what it says when it orders a renewal.
+    /// Returns the particulars of a renewal, or nothing after a fault or once the Runner has hung up.
     fn obey(&self) -> Option<(u64, Vec<OsString>)> {
         loop {
-            match wire::receive(self.channel).ok()? {
-                (Order::Run(invocation), streams) => {
-                    let ended = self.run(invocation, streams);
-                    report(self.channel, ended.map_or_else(Report::Failed, Report::Ended));
-                }
+            match wire::receive(self.channel).ok()?.0 {
+                Order::Run => match self.run() {
+                    Ok(exit) => report(self.channel, Report::Ended(exit)),
+                    Err(fault) => {
+                        report(self.channel, Report::Failed(fault));
+                        return None;
+                    }
+                },
                 // By the time that it is read, it has had its effect.
-                (Order::Kill, _) => {}
-                (Order::Renew { number, kept_inputs }, _) => return Some((number, kept_inputs)),
+                Order::Kill => {}
+                Order::Renew { number, kept_inputs } => return Some((number, kept_inputs)),
             }
         }
     }
 
-    fn run(&self, invocation: Invocation, streams: Vec<OwnedFd>) -> Result<Exit, Fault> {
-        let command = command::start(invocation, streams, self.deputy.clone())?;
+    fn run(&self) -> Result<Exit, Fault> {
+        let command = command::start(self.channel, self.deputy.as_ref())?;
 
         let mut exit = Exit::Signal(libc::SIGKILL);
         let mut note_end = |pid, status: WaitStatus| {

@@ -33,7 +33,8 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    pub(crate) fn survey(executable: &Path) -> Machine {
+    /// The system's folders and devices, with nothing in them covered yet: run no command on this.
+    pub(crate) fn bare() -> Machine {
         let homes = [env::home_dir(), account_home()].into_iter().flatten();
         let temp_folders = TEMP_FOLDERS.iter().map(PathBuf::from).chain([env::temp_dir()]);
         let mut machine = Machine {
@@ -49,6 +50,11 @@ impl Machine {
             machine.show(Path::new(path), Access::Device);
         }
         machine.show(Path::new("/tmp"), Access::Empty);
+        machine
+    }
+
+    pub(crate) fn survey(executable: &Path) -> Machine {
+        let mut machine = Machine::bare();
         machine.show(executable, Access::Read);
         machine.deny_private(Path::new(SETTINGS));
         toolchains::add(&mut machine);
