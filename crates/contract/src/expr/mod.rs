@@ -1,6 +1,6 @@
 //! CEL expressions over [`Value`].
 //!
-//! The `cel` crate parses them and supplies the functions on text and time. Operators and loops run
+//! The `cel` crate supplies the functions on text and time. Operators and loops run
 //! here, on the values as they are, because its own would copy every input, iterate maps in random
 //! order and refuse to add a whole number to a decimal.
 
@@ -10,10 +10,12 @@ mod infer;
 mod library;
 mod number;
 mod operators;
+mod parser;
 mod reads;
 pub(crate) mod scan;
 mod syntax;
 mod term;
+mod tokens;
 
 use std::{fmt, ops::Range, sync::Arc};
 
@@ -31,7 +33,7 @@ pub struct Expr(Arc<Parsed>);
 struct Parsed {
     source: String,
     root: syntax::Node,
-    paths: Vec<Path>,
+    paths: Box<[Path]>,
 }
 
 /// Text that is not an expression.
@@ -54,8 +56,8 @@ pub struct EvalError {
 
 impl Expr {
     pub fn parse(source: &str) -> Result<Self, ExprError> {
-        let root = syntax::parse(source)?;
-        let paths = reads::paths(&root);
+        let root = parser::parse(source)?;
+        let paths = reads::paths(&root).into();
         Ok(Self(Arc::new(Parsed { source: source.into(), root, paths })))
     }
 

@@ -25,32 +25,44 @@ pub(super) enum Operator {
     In,
 }
 
-/// By the parser's names for them.
-const OPERATORS: [(&str, Operator); 12] = [
-    ("_+_", Operator::Add),
-    ("_-_", Operator::Subtract),
-    ("_*_", Operator::Multiply),
-    ("_/_", Operator::Divide),
-    ("_%_", Operator::Remainder),
-    ("_==_", Operator::Equal),
-    ("_!=_", Operator::NotEqual),
-    ("_<_", Operator::Less),
-    ("_<=_", Operator::LessOrEqual),
-    ("_>_", Operator::Greater),
-    ("_>=_", Operator::GreaterOrEqual),
-    ("@in", Operator::In),
+const SYMBOLS: [(&str, Operator); 12] = [
+    ("+", Operator::Add),
+    ("-", Operator::Subtract),
+    ("*", Operator::Multiply),
+    ("/", Operator::Divide),
+    ("%", Operator::Remainder),
+    ("==", Operator::Equal),
+    ("!=", Operator::NotEqual),
+    ("<", Operator::Less),
+    ("<=", Operator::LessOrEqual),
+    (">", Operator::Greater),
+    (">=", Operator::GreaterOrEqual),
+    ("in", Operator::In),
 ];
 
 /// Rounding a decimal goes through its text.
 const ARITHMETIC_COST: usize = 40;
 
 impl Operator {
-    pub(super) fn named(name: &str) -> Option<Self> {
-        OPERATORS.iter().find(|(known, _)| *known == name).map(|(_, operator)| *operator)
+    pub(super) fn written(symbol: &str) -> Option<Self> {
+        SYMBOLS.iter().find(|(known, _)| *known == symbol).map(|(_, operator)| *operator)
     }
 
-    fn name(self) -> &'static str {
-        OPERATORS.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+    fn symbol(self) -> &'static str {
+        SYMBOLS.iter().find(|(_, known)| *known == self).map_or("", |(symbol, _)| symbol)
+    }
+
+    /// The higher binds more tightly.
+    pub(super) fn precedence(self) -> u8 {
+        match self {
+            Self::Multiply | Self::Divide | Self::Remainder => 2,
+            Self::Add | Self::Subtract => 1,
+            _ => 0,
+        }
+    }
+
+    fn name_in_library(self) -> String {
+        if self == Self::In { "@in".to_owned() } else { format!("_{}_", self.symbol()) }
     }
 
     pub(super) fn is_arithmetic(self) -> bool {
@@ -59,7 +71,7 @@ impl Operator {
 
     /// Says that the operator does not take values of these kinds.
     pub(super) fn mismatch(self, left: &str, right: &str) -> String {
-        let symbol = self.name().trim_matches(['_', '@']);
+        let symbol = self.symbol();
         let has = |kind| left == kind || right == kind;
         let hint = match self {
             Self::In if right == "a string" => "; use `text.contains(part)`",
@@ -78,7 +90,12 @@ impl Operator {
                 self.on_data(left, right, budget)?.map(Term::Data)
             }
             (Term::Optional(_), _) | (_, Term::Optional(_)) => None,
-            _ => library::call(self.name(), false, &[left.clone(), right.clone()], budget)?,
+            _ => library::call(
+                &self.name_in_library(),
+                false,
+                &[left.clone(), right.clone()],
+                budget,
+            )?,
         };
         result.ok_or_else(|| self.mismatch(left.kind(), right.kind()).into())
     }

@@ -61,7 +61,7 @@ pub(super) fn segments(node: &Node) -> Option<Vec<String>> {
 
 pub(super) fn paths(node: &Node) -> Vec<Path> {
     let Some(segments) = segments(node) else {
-        return node.children().into_iter().flat_map(paths).collect();
+        return node.children().flat_map(paths).collect();
     };
     let range = match &node.kind {
         Kind::Has { of, .. } => of.range.start..node.range.end - 1,
@@ -163,14 +163,13 @@ impl Tracer {
                 }
             }
             kind => {
-                let parts: Vec<_> =
-                    node.children().into_iter().map(|child| self.read(child)).collect();
+                let parts: Vec<_> = node.children().map(|child| self.read(child)).collect();
                 let (parts, skipped) =
                     (parts.into_iter(), usize::from(matches!(kind, Kind::Conditional(_))));
                 let origins = parts.skip(skipped).flatten();
                 match kind {
                     Kind::List(_) => origins.map(Origin::wrap).collect(),
-                    Kind::Call { name, .. } if name == "flatten" => {
+                    Kind::Call { name, .. } if &**name == "flatten" => {
                         origins.map(|origin| origin.step(Segment::Each)).collect()
                     }
                     Kind::Call { .. } | Kind::Binary { .. } | Kind::Conditional(_) => {

@@ -8,7 +8,7 @@ pub(crate) fn code(source: &str, from: usize) -> impl Iterator<Item = (usize, u8
         loop {
             match *bytes.get(at..)? {
                 [] => return None,
-                [b'"' | b'\'', ..] => at = string_end(bytes, at),
+                [b'"' | b'\'', ..] => at = string(bytes, at).1,
                 [b'/', b'/', ..] => {
                     at += bytes[at..].iter().take_while(|&&byte| byte != b'\n').count()
                 }
@@ -21,7 +21,9 @@ pub(crate) fn code(source: &str, from: usize) -> impl Iterator<Item = (usize, u8
     })
 }
 
-fn string_end(bytes: &[u8], start: usize) -> usize {
+/// The length of the quotes at `start`, and the offset after those that close them, which is past
+/// the end if none do.
+pub(super) fn string(bytes: &[u8], start: usize) -> (usize, usize) {
     let triple = [bytes[start]; 3];
     let quote = if bytes[start..].starts_with(&triple) { &triple[..] } else { &triple[..1] };
     let is_raw = matches!(bytes[..start], [.., b'r' | b'R']);
@@ -29,7 +31,7 @@ fn string_end(bytes: &[u8], start: usize) -> usize {
     while at < bytes.len() && !bytes[at..].starts_with(quote) {
         at += if bytes[at] == b'\\' && !is_raw { 2 } else { 1 };
     }
-    at + quote.len()
+    (quote.len(), at + quote.len())
 }
 
 /// The offset just past the bracket that closes the one at `open`.

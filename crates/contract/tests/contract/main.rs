@@ -2,6 +2,7 @@ mod compatibility;
 mod documents;
 mod emitted;
 mod expressions;
+mod grammar;
 mod inference;
 mod registry;
 mod schemas;
