@@ -5,8 +5,6 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use sekisho_protocol::Json;
 
-use crate::Segment;
-
 /// Cheap to clone, however large. A value that may also be null has the shape of its other case.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Shape {
@@ -102,22 +100,6 @@ impl Shape {
             Self::List(item) => Some(Shape::clone(item)),
             _ => None,
         }
-    }
-
-    /// The position in `path` of the first field that a value of this shape may lack.
-    pub fn first_optional(&self, path: &[Segment]) -> Option<usize> {
-        let mut shape = self.clone();
-        for (position, segment) in path.iter().enumerate() {
-            shape = match (segment, &shape) {
-                (Segment::Field(name), Self::Object(object)) => match object.fields.get(name) {
-                    Some(field) if field.required => field.shape.clone(),
-                    _ => return Some(position),
-                },
-                (Segment::Field(name), _) => shape.field(name)?,
-                (Segment::Each, _) => shape.item()?,
-            };
-        }
-        None
     }
 
     /// A shape that holds the values of both.

@@ -47,10 +47,6 @@ impl Template {
         &self.source
     }
 
-    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        self.holes.iter().map(|(_, expr)| expr)
-    }
-
     /// Each expression, after the byte of the template at which its source starts.
     pub fn exprs_with_offsets(&self) -> impl Iterator<Item = (usize, &Expr)> {
         self.holes.iter().map(|(range, expr)| (offset(&self.source, range), expr))

@@ -1,8 +1,10 @@
 //! Whether one schema allows everything that another does.
 //!
-//! Proofs come from the validator's own `covers`, which is experimental and so is used only here.
+//! But for the plainest, proofs come from the validator's own `covers`, which is experimental and so
+//! is used only here.
 
 mod hints;
+mod plain;
 mod strings;
 mod unchanged;
 mod witness;
@@ -44,7 +46,7 @@ pub enum Compatibility {
 
 /// With `portable`, a yes or a no must also hold for a validator that ignores `format`.
 pub(crate) fn covers(consumer: &Schema, producer: &Schema, portable: bool) -> Compatibility {
-    if consumer.json() == producer.json() {
+    if consumer.json() == producer.json() || plain::covers(consumer.json(), producer.json()) {
         return Compatibility::Proven;
     }
     // The library recurses along references, so the stack that it needs grows with the schemas.

@@ -24,7 +24,7 @@ pub enum Level {
     /// A schema that leaves a field untyped or an object open.
     Weak,
     /// Every field typed and every object closed. That the fields which code reads are also
-    /// required depends on the reader: see [`Shape::first_optional`](crate::Shape::first_optional).
+    /// required depends on the reader.
     Strict,
     /// Strict, with a check that reads the result.
     Checked,

@@ -36,8 +36,8 @@ struct Compiled {
     json: Json,
     checks: Vec<Check>,
     // These are made on first use, since `check` needs few of them.
-    validator: OnceLock<Validator>,
-    explainer: OnceLock<Option<ShallowValidator>>,
+    validator: OnceLock<Box<Validator>>,
+    explainer: OnceLock<Option<Box<ShallowValidator>>>,
     shape: OnceLock<Shape>,
     weakness: OnceLock<Option<Shortfall>>,
 }
@@ -67,11 +67,10 @@ impl Schema {
         mut json: Json,
     ) -> Result<Self, SchemaError> {
         limits::check(&json)?;
-        let validator = dialect::compile(&json, Formats::Enforced)?;
-        let checks = checks::extract(&mut json)?;
-        let schema = Self::new(name, json, checks);
-        schema.0.validator.get_or_init(|| validator);
-        Ok(schema)
+        let checks = checks::extract(&mut json);
+        // The validator is not kept: it is larger than the schema, and `check` never uses it.
+        dialect::compile(&json, Formats::Enforced)?;
+        Ok(Self::new(name, json, checks?))
     }
 
     fn new(name: Option<(String, u32)>, json: Json, checks: Vec<Check>) -> Self {
@@ -100,8 +99,9 @@ impl Schema {
         if self.validator().is_valid(value) {
             return Vec::new();
         }
-        let explainer = self.0.explainer.get_or_init(|| ShallowValidator::new(self.json()));
-        violation::explain(explainer.as_ref(), self.json(), value)
+        let explainer =
+            self.0.explainer.get_or_init(|| ShallowValidator::new(self.json()).map(Box::new));
+        violation::explain(explainer.as_deref(), self.json(), value)
     }
 
     /// The fields of `value` that only an open object let through, such as `lines[].note`.
@@ -132,8 +132,8 @@ impl Schema {
 
     fn validator(&self) -> &Validator {
         self.0.validator.get_or_init(|| {
-            dialect::compile(self.json(), Formats::Enforced)
-                .expect("`fields` expands to a valid schema")
+            let validator = dialect::compile(self.json(), Formats::Enforced);
+            validator.expect("it compiled when it was read, or `fields` made it").into()
         })
     }
 

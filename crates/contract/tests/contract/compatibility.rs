@@ -113,3 +113,33 @@ fn a_long_chain_of_references_can_be_compared() {
 
     assert_ne!(chain(1).covers(&chain(2)), Compatibility::Proven);
 }
+
+/// With only the keywords that `fields` expands to, for which there is a shorter proof.
+fn plain_schema() -> impl Strategy<Value = Json> {
+    let leaves = prop::sample::select(&["string", "integer", "number", "object", "array"][..]);
+    leaves.prop_map(|name| json!({ "type": name })).prop_recursive(2, 4, 2, |inner| {
+        let field = prop::option::of(inner.clone());
+        let required = prop::sample::subsequence(&["a", "b"][..], 0..=2);
+        let object = (field.clone(), field, required, prop::bool::weighted(0.2));
+        prop_oneof![
+            1 => inner.prop_map(|items| json!({ "type": "array", "items": items })),
+            4 => object.prop_map(|(a, b, required, is_open)| {
+                let fields = [("a", a), ("b", b)].into_iter().filter_map(|(name, it)| Some((name, it?)));
+                json!({ "type": "object", "properties": Json::from_iter(fields), "required": required, "additionalProperties": is_open })
+            }),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    #[test]
+    fn the_short_proof_agrees_with_the_library(producer in plain_schema(), consumer in plain_schema()) {
+        let mut described = consumer.clone();
+        described["description"] = "A keyword that the short proof does not know.".into();
+        let producer = Schema::inline(producer).unwrap();
+        let [short, long] = [consumer, described].map(|it| Schema::inline(it).unwrap().covers(&producer));
+        prop_assert_eq!(short == Compatibility::Proven, long == Compatibility::Proven);
+    }
+}

@@ -85,15 +85,6 @@ fn a_union_has_the_fields_of_all_its_cases() {
     );
 }
 
-#[test]
-fn a_field_that_may_be_absent_is_found_through_a_loop() {
-    let reads = Expr::parse("result.lines.map(l, l.price + size(l.note))").unwrap().reads();
-    let optional =
-        reads.iter().filter(|read| roots()[0].1.first_optional(&read.segments[1..]).is_some());
-
-    assert_eq!(lines(optional), "result.lines[].note");
-}
-
 fn expression() -> impl Strategy<Value = String> {
     let leaves = vec![
         "result.title",
