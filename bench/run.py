@@ -50,6 +50,11 @@ def gate(bench: Bench) -> None:
     script("gate.py", bench, *arguments, *(["--peers", str(peers)] if peers else []))
 
 
+def cluster(bench: Bench) -> None:
+    arguments = ["--rounds", str(bench.rounds), "--scale", str(bench.scale)]
+    script("cluster.py", bench, *arguments, *(["--peers", str(bench.peers)] if bench.peers else []))
+
+
 # These make one table.
 COMPARISONS: dict[str, Callable[[Bench], list[Comparison]]] = {
     "chain": compare.chain,
@@ -69,7 +74,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "large-file": wide.large_file,
     "small-files": wide.small_files,
     "reading": partial(script, "reading.py"),
-    "cluster": partial(script, "cluster.py"),
+    "cluster": cluster,
 }
 GROUPS = {"peers": [*COMPARISONS, "gate"], "wide": ["many-jobs", "large-file", "small-files"]}
 
