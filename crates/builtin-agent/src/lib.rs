@@ -92,6 +92,13 @@ fn run(brief: &Path, repair: bool) -> Result<(), Error> {
     Ok(())
 }
 
+/// What a provider's reply comes to, for the fuzzer.
+#[doc(hidden)]
+pub fn answer_in(brief: &Brief, reply: &sekisho_protocol::Json) -> Option<String> {
+    let text = wire::of(brief).reply(reply).ok()?.text;
+    Some(Form::new(brief).read(&text).ok()?.summary())
+}
+
 /// One line of the transcript that the Runner reads. The files in staging count even if it is lost.
 fn say(kind: &str, text: &str) {
     let _ = writeln!(io::stdout(), "{}", json!({ "type": kind, "text": text }));
