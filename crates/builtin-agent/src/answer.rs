@@ -1,5 +1,6 @@
 //! The form in which a model answers: its result, or a refusal, with its files and what it did not use.
 
+use sekisho_contract::parse_reply;
 use sekisho_protocol::{Brief, Json, Usage, UsageStatus};
 use serde::Deserialize;
 use serde_json::{Map, json};
@@ -148,7 +149,7 @@ impl<'a> Form<'a> {
     }
 
     pub(crate) fn read(&self, text: &str) -> Result<Answer, Error> {
-        let json = serde_json::from_str::<Json>(unfenced(text)).ok();
+        let json = parse_reply(text.as_bytes()).ok();
         let wrapper = json.as_ref().unwrap_or(&Json::Null);
         // In free text, a refusal or a report stands on the last line.
         let (body, last_line) = text.trim_end().rsplit_once('\n').unwrap_or(("", text));
@@ -233,12 +234,6 @@ fn snake_case(code: &str) -> String {
     let words = code.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let code = words.collect::<Vec<_>>().join("_").to_lowercase();
     if code.is_empty() { "refused".to_owned() } else { code }
-}
-
-/// Models that are only asked for JSON like to put it in a Markdown block.
-fn unfenced(text: &str) -> &str {
-    let block = text.trim().strip_prefix("```").and_then(|text| text.strip_suffix("```"));
-    block.map_or(text, |block| block.strip_prefix("json").unwrap_or(block))
 }
 
 #[cfg(test)]

@@ -53,6 +53,7 @@ fn a_refusal_wins_however_it_is_put() {
                 "no_source",
             ),
             (r#"{"refusal": "No."}"#, "refused"),
+            ("```JSON\n{\"refusal\": \"No.\"}\n```", "refused"),
             ("I am sorry.\n{\"refusal\": {\"reason\": \"No.\"}}", "refused"),
         ] {
             assert_eq!(read(schema.clone(), text), refusal(code), "{text}");
