@@ -110,7 +110,7 @@ fn with_local_provider() -> Project {
 }
 
 #[test]
-#[ignore = "needs a release build with `local`: .ci/install/local.sh"]
+#[ignore = "needs a build with `local`: .ci/install/local.sh"]
 fn the_local_model_writes_the_digest() {
     let project = with_local_provider();
 
@@ -120,7 +120,7 @@ fn the_local_model_writes_the_digest() {
 }
 
 #[test]
-#[ignore = "needs a release build with `local`: .ci/install/local.sh"]
+#[ignore = "needs a build with `local`: .ci/install/local.sh"]
 fn an_article_too_long_for_the_local_model_is_a_budget_refusal_that_names_it() {
     let article = fs::read_to_string(Path::new(&example()).join("articles/harbour.md")).unwrap();
     let project = with_local_provider().file("saga.md", article.repeat(100));
