@@ -1,0 +1,40 @@
+//! A file for each kind of page.
+
+mod drift;
+mod inbox;
+mod job;
+mod report;
+mod run;
+mod runs;
+mod sends;
+mod tree;
+mod workflows;
+
+use maud::html;
+
+pub use self::{
+    drift::drift,
+    inbox::inbox,
+    job::{file, job},
+    report::report,
+    run::run,
+    runs::{RunFilters, runs},
+    sends::{send, sends},
+    tree::tree,
+    workflows::{Offered, workflow, workflows},
+};
+use crate::{
+    frame::{Refresh, Section, page},
+    parts::{empty, sentence},
+    url,
+};
+
+/// `message` names the cause, and what to do about it.
+pub fn problem(title: &str, message: &str) -> String {
+    let advice = html! {
+        p { (sentence(message)) }
+        a.button href=(url::runs()) { "Go to the runs" }
+    };
+    let content = html! { h1.unseen { "Error" } div.card { (empty(title, advice)) } };
+    page(Section::Runs, title, Refresh::default(), content)
+}

@@ -1,0 +1,119 @@
+//! The causal tree.
+
+use maud::{Markup, html};
+use sekisho_insight::{History, Node, Step, text::one_line, trace, why_skipped};
+use sekisho_protocol::{JobStatus, Refusal, Spend};
+use sekisho_runner::{Error, Store};
+
+use super::run::Tab;
+use crate::{
+    format::{counted, elapsed, money, number},
+    parts::{Paging, card, scrolling},
+    status::Look,
+    url,
+    view::{View, link},
+};
+
+const ROWS: usize = 250;
+
+pub fn tree(store: &Store, history: &History, page: usize) -> Result<String, Error> {
+    let view = View::live(store, &history.run);
+    Ok(view.tab(Tab::Tree, view.tree(history, page)?))
+}
+
+impl View<'_> {
+    pub(super) fn tree(&self, history: &History, page: usize) -> Result<Markup, Error> {
+        let nodes = trace(history, None)?.nodes;
+        let paging = Paging::new(page, ROWS, nodes.len());
+        let table = html! { table.tree {
+            thead { tr { th { "Step" } th.number { "Took" } th.number.roomy { "Tokens" } th.number { "Cost" } } }
+            tbody { @for node in paging.of(&nodes) { (self.twig(node)) } }
+        } };
+        let note = html! { small { "Each step stands under the one that led to it." } };
+        let url = self.if_live(url::tree(self.run.id));
+        let content = html! { (scrolling("The causal tree", table)) (paging.footer(url.as_ref())) };
+        Ok(card("tree", "Causal tree", note, content))
+    }
+
+    fn twig(&self, node: &Node) -> Markup {
+        let task = node.task.as_ref();
+        let named = || html! { @if let Some(task) = task { (self.task_link(task)) } };
+        let (look, name, note): (Look, _, _) = match &node.step {
+            Step::Run { workflow, status } => {
+                ((*status).into(), html! { b { (workflow) } }, "the run".into())
+            }
+            Step::Attempt {
+                status,
+                round,
+                attempt,
+                model,
+                fallback,
+                reused_from,
+                decided_by,
+                refusal,
+            } => {
+                let notes = [
+                    (*round > 1).then(|| format!("round {round}")),
+                    (*attempt > 1).then(|| format!("attempt {attempt}")),
+                    fallback.as_ref().map(|job| format!("by its fallback {job}")),
+                    reused_from.map(|run| format!("reused from {run}")),
+                    decided_by.as_ref().map(|by| format!("decided by {by}")),
+                    refusal.as_deref().map(refused).or_else(|| model.clone()),
+                ];
+                let name = match task.filter(|_| self.is_live()) {
+                    Some(task) => link(Some(url::attempt(task, node.id)), task.to_string()),
+                    None => named(),
+                };
+                (
+                    (*status).into(),
+                    name,
+                    notes.into_iter().flatten().collect::<Vec<_>>().join(" · "),
+                )
+            }
+            Step::FanOut { status, items } => ((*status).into(), named(), counted(*items, "item")),
+            Step::Send { position, send } => {
+                let name = link(
+                    self.if_live(url::send(self.run.id, *position)),
+                    format!("Send {position}"),
+                );
+                let note = [Some(&send.model), send.reason.as_ref()].into_iter().flatten();
+                let note = note.map(|it| one_line(it, 200)).collect::<Vec<_>>().join(" · ");
+                (Look::from(send.outcome).among_jobs(), html! { span.send { (name) } }, note)
+            }
+            Step::Skipped { because } => (
+                JobStatus::Skipped.into(),
+                named(),
+                format!("skipped: {}", why_skipped(because).replace('`', "")),
+            ),
+            Step::Refused { refusal } => {
+                (refusal.origin.job_status().into(), named(), refused(refusal))
+            }
+            Step::SentBack { to } => {
+                (Look::turn("sent back"), named(), format!("sent the work back to {to}"))
+            }
+            Step::Resumed => (Look::turn("resumed"), html! { "Resumed" }, String::new()),
+        };
+        let has_spent = node.spend != Spend::default();
+        html! {
+            tr data-key=(node.id.seq) {
+                td { div.twig {
+                    span.unseen { "Level " (node.indent) }
+                    @for _ in 0..node.indent { i {} }
+                    (look.icon()) span.name { (name) } small.clipped title=(note) { (note) }
+                } }
+                td.number.soft {
+                    @match node.ended_at.or(self.run.is_running().then(|| self.present())) {
+                        Some(end) if end > node.started_at => (elapsed(node.started_at, end)),
+                        _ => {}
+                    }
+                }
+                td.number.soft.roomy { @if has_spent { (number(node.spend.tokens)) } }
+                td.number.soft { @if has_spent { (money(node.spend.cost)) } }
+            }
+        }
+    }
+}
+
+fn refused(refusal: &Refusal) -> String {
+    one_line(&format!("{}: {}", refusal.code, refusal.reason), 200)
+}
