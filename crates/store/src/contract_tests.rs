@@ -1,6 +1,7 @@
 //! What every journal and every blob store must do.
 
 use sekisho_protocol::{Digest, RunId};
+use sekisho_test_servers::{Postgres, S3};
 
 use crate::*;
 
@@ -64,6 +65,39 @@ fn the_first_letter_on_a_topic_wins(journal: &mut dyn Journal) {
     assert_eq!(journal.letters(RUN, 1).unwrap(), ["later"]);
 }
 
+fn records_are_set_deleted_and_found_by_prefix(journal: &mut dyn Journal) {
+    let owner = create(journal, RUN, None).unwrap();
+    let changes =
+        [("a/1", Some("old")), ("a/1", Some("新")), ("a/2", Some("")), ("a_3", Some("x"))];
+    let changes = changes.into_iter().chain([("a/2", None)]);
+    let records = changes.map(|(key, value)| (key.into(), value.map(Into::into))).collect();
+    journal.append(owner, &Append { records, ..append(2, &["m"]) }).unwrap();
+
+    assert_eq!(journal.records("a/").unwrap(), [("a/1".into(), "新".into())]);
+    assert_eq!(journal.record_once("a_3", "y").unwrap(), "x");
+    journal.forget(&["a_3".into()]).unwrap();
+    assert_eq!(journal.record_once("a_3", "y").unwrap(), "y");
+}
+
+const JOURNAL_CONTRACT: &[fn(&mut dyn Journal)] = &[
+    an_append_names_its_place_and_its_owner,
+    a_key_names_one_run_even_after_its_removal,
+    the_first_letter_on_a_topic_wins,
+    records_are_set_deleted_and_found_by_prefix,
+];
+
+fn a_blob_of_any_size_comes_back_as_it_was(blobs: &dyn Blobs) {
+    for size in [0, 8 << 20, (17 << 20) + 1] {
+        let content: Vec<_> = (0..251).cycle().take(size).collect();
+        let stored = blobs.put(&mut &content[..]).unwrap();
+        assert_eq!(stored, StoredBlob { digest: Digest::of(&content), size: size as u64 });
+
+        let mut copy = Vec::new();
+        blobs.copy(stored.digest, &mut copy).unwrap();
+        assert!(copy == content);
+    }
+}
+
 fn a_blob_is_named_by_its_content(blobs: &dyn Blobs) {
     let stored = blobs.put(&mut &b"hello"[..]).unwrap();
     assert_eq!(stored, StoredBlob { digest: Digest::of("hello"), size: 5 });
@@ -79,18 +113,39 @@ fn a_blob_is_named_by_its_content(blobs: &dyn Blobs) {
 
 #[test]
 fn sqlite_keeps_the_contract() {
-    for promise in [
-        an_append_names_its_place_and_its_owner,
-        a_key_names_one_run_even_after_its_removal,
-        the_first_letter_on_a_topic_wins,
-    ] {
+    for promise in JOURNAL_CONTRACT {
         let folder = tempfile::tempdir().unwrap();
         promise(&mut SqliteJournal::open(&folder.path().join("journal.db")).unwrap());
     }
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn postgres_keeps_the_contract() {
+    let postgres = Postgres::start();
+    let cluster = Cluster::open(&postgres.url(), None, std::time::Duration::from_secs(60)).unwrap();
+    for promise in JOURNAL_CONTRACT {
+        promise(&mut cluster.beside().unwrap());
+    }
+}
+
+const BLOBS_CONTRACT: &[fn(&dyn Blobs)] =
+    &[a_blob_is_named_by_its_content, a_blob_of_any_size_comes_back_as_it_was];
+
+#[test]
+#[ignore = "needs an S3 server"]
+fn s3_keeps_the_contract() {
+    let s3 = S3::start();
+    for (index, promise) in BLOBS_CONTRACT.iter().enumerate() {
+        let place = format!("bucket/some files/{index}");
+        promise(&S3Blobs::open(&place, s3.variables(), std::env::temp_dir()).unwrap());
+    }
+}
+
+#[test]
 fn a_folder_keeps_the_contract() {
-    let folder = tempfile::tempdir().unwrap();
-    a_blob_is_named_by_its_content(&FolderBlobs::new(folder.path().to_owned()));
+    for promise in BLOBS_CONTRACT {
+        let folder = tempfile::tempdir().unwrap();
+        promise(&FolderBlobs::new(folder.path().to_owned()));
+    }
 }

@@ -12,6 +12,10 @@ pub enum JournalError {
         "the journal at {place} has format {found}, and this Sekisho reads up to {known}: upgrade Sekisho"
     )]
     TooNew { place: String, found: usize, known: usize },
+    #[error("the journal's URL cannot be used: {0}")]
+    BadAddress(String),
+    #[error("the database was out of reach for too long, and this process has lost its lease")]
+    LeaseLost,
     #[error("cannot use the journal at {place}: {cause}")]
     Unavailable { place: String, cause: Box<dyn Error + Send + Sync> },
 }
@@ -23,6 +27,13 @@ type Result<T> = std::result::Result<T, JournalError>;
 pub struct Owner {
     pub run: RunId,
     pub epoch: i64,
+}
+
+impl Owner {
+    /// The one that creates the run.
+    pub fn first_of(run: RunId) -> Self {
+        Self { run, epoch: 1 }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +85,9 @@ pub trait Journal: Send {
 
     /// Keys and values of the records whose key starts with `prefix`.
     fn records(&self, prefix: &str) -> Result<Vec<(String, String)>>;
+
+    /// Sets a record unless it is set, and returns the value that stands.
+    fn record_once(&mut self, key: &str, value: &str) -> Result<String>;
 
     /// Leaves a letter for whoever owns the run. Only the first on a `topic` is kept, and only for
     /// that one is the answer true.

@@ -75,7 +75,7 @@ impl Journal for SqliteJournal {
             )?;
             insert(transaction, transaction.last_insert_rowid(), first)
         })?;
-        Ok(Owner { run: run.id, epoch: 1 })
+        Ok(Owner::first_of(run.id))
     }
 
     fn take_over(&mut self, run: RunId) -> Result<Owner> {
@@ -124,6 +124,12 @@ impl Journal for SqliteJournal {
 
     fn records(&self, prefix: &str) -> Result<Vec<(String, String)>> {
         self.rows("SELECT key, value FROM records WHERE substr(key, 1, length(?1)) = ?1", [prefix])
+    }
+
+    fn record_once(&mut self, key: &str, value: &str) -> Result<String> {
+        let sql = "INSERT INTO records VALUES (?, ?)
+                   ON CONFLICT DO UPDATE SET value = value RETURNING value";
+        self.write(|transaction| transaction.query_one(sql, [key, value], |row| row.get(0)))
     }
 
     fn post(&mut self, run: RunId, topic: &str, letter: &str) -> Result<bool> {
