@@ -86,8 +86,10 @@ impl Args {
         let (level, mut checks) = runtime.block_on(check_sandbox_and_programs())?;
         checks.extend(check_providers()?);
         let state = check_state_folder();
-        let can_run = level.is_some() && state.is_ok();
-        checks.push(Check::new("storage", "state", state));
+        let mut storage = vec![Check::new("storage", "state", state)];
+        storage.extend(check_shared_storage());
+        let can_run = level.is_some() && storage.iter().all(|check| check.status != Status::Broken);
+        checks.extend(storage);
 
         if self.json {
             ui::print_json([json!({ "sandbox": level, "checks": checks })])?;
@@ -252,5 +254,43 @@ fn check_state_folder() -> Finding {
         Err(error) => {
             Status::Broken.because(error, "set SEKISHO_STATE to a folder that you can write to")
         }
+    }
+}
+
+/// Nothing, where all is in the state folder.
+fn check_shared_storage() -> Vec<Check> {
+    let check = |name, finding| Check::new("storage", name, finding);
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if !is_set("SEKISHO_JOURNAL") && !is_set("SEKISHO_BLOBS") {
+        return Vec::new();
+    }
+    let broken = |error| Status::Broken.because(error, "mend SEKISHO_JOURNAL or SEKISHO_BLOBS");
+    let mut store = match Store::open_usual() {
+        Ok(store) => store,
+        Err(error) => return vec![check("shared", broken(error))],
+    };
+    let files = store.check_blobs().transpose().map(|found| check("files", found.or_else(broken)));
+    let Some(journal) = store.journal_place() else { return files.into_iter().collect() };
+    let workers = match store.workers() {
+        Err(error) => vec![broken(error)],
+        Ok(workers) if workers.is_empty() => {
+            vec![
+                Status::Missing
+                    .because("none", "for `--detach` and `runs_on`, run `sekisho worker`"),
+            ]
+        }
+        Ok(workers) => workers.into_iter().map(describe_worker).collect(),
+    };
+    let workers = workers.into_iter().map(|finding| check("worker", finding));
+    [check("journal", Ok(journal))].into_iter().chain(files).chain(workers).collect()
+}
+
+fn describe_worker(worker: sekisho_store::Offer) -> Finding {
+    let (name, slots, labels) = (worker.name, worker.slots, worker.labels.join(", "));
+    match worker.version {
+        version if version != env!("CARGO_PKG_VERSION") => Status::Missing
+            .because(format!("{name} has version {version}"), "to give it these runs, upgrade it"),
+        _ if slots == 0 => Ok(format!("{name}, draining")),
+        _ => Ok(format!("{name}, {slots} job(s) at once, labels [{labels}]")),
     }
 }

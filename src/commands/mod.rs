@@ -8,6 +8,7 @@ mod count;
 mod decide;
 mod doctor;
 mod exec;
+mod fetch;
 mod gate;
 mod gc;
 mod graph;
@@ -29,6 +30,7 @@ mod sitting;
 mod test;
 mod trace;
 mod why;
+mod worker;
 
 use clap::{Parser, Subcommand};
 use sekisho_engine::Run;
@@ -59,6 +61,7 @@ enum Command {
     Resume(resume::Args),
     Rerun(rerun::Args),
     Cancel(cancel::Args),
+    Fetch(fetch::Args),
     Call(call::Args),
 
     Inbox(inbox::Args),
@@ -82,6 +85,7 @@ enum Command {
     Count(count::Args),
     Serve(serve::Args),
     Mcp(mcp::Args),
+    Worker(worker::Args),
     Gc(gc::Args),
 }
 
@@ -99,6 +103,7 @@ impl Cli {
             Command::Resume(args) => args.run(),
             Command::Rerun(args) => args.run(),
             Command::Cancel(args) => args.run(),
+            Command::Fetch(args) => args.run(),
             Command::Call(args) => args.run(),
             Command::Inbox(args) => args.run(),
             Command::Approve(args) => args.run(),
@@ -118,6 +123,7 @@ impl Cli {
             Command::Count(args) => args.run(),
             Command::Serve(args) => args.run(),
             Command::Mcp(args) => args.run(),
+            Command::Worker(args) => args.run(),
             Command::Gc(args) => args.run(),
         }
     }

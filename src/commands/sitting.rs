@@ -12,15 +12,14 @@ use std::{
 
 use sekisho_engine::{Choice, Decision, Run, TaskState};
 use sekisho_protocol::RunStatus;
-use sekisho_runner::{Error, Options, Runner, Store, run_json};
+use sekisho_runner::{Error, Options, Role, Runner, Store, run_json};
 use sekisho_sandbox::Level;
 use sekisho_testing::Recorder;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::check::counted;
 use crate::{
     error::{Failure, Result, exit_code},
-    ui::{self, closing::closing, progress::Progress, question},
+    ui::{self, closing::closing, progress::Progress, question, text::counted},
 };
 
 #[derive(clap::Args, Default)]
@@ -44,6 +43,9 @@ pub(super) struct Sitting {
     /// Keep the model traffic in this file, for a test's `replay`
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
+    /// Leave the run to the workers, and print its id
+    #[arg(long, short, conflicts_with = "record")]
+    detach: bool,
     /// The job's streams are ours, so we keep quiet unless it fails.
     #[arg(skip)]
     pub(super) share_streams: bool,
@@ -76,6 +78,11 @@ impl Sitting {
         store: &mut Store,
         work: impl FnOnce(&mut Runner) -> std::result::Result<Run, Error>,
     ) -> Result {
+        if self.detach && self.share_streams {
+            return Err(Failure::invalid(
+                "`exec` runs its command here: use `run --detach` with a workflow",
+            ));
+        }
         let cancel = cancel_on_signal()?;
         let recorder = self.record.as_deref().map(Recorder::new).transpose()?.map(Arc::new);
         let mut run = self.sit(store, &cancel, recorder.as_ref(), work)?;
@@ -102,6 +109,7 @@ impl Sitting {
         }
         let printed = match &run.out {
             _ if self.json => ui::print_json([run_json(&run)]),
+            _ if self.detach => ui::print(run.id),
             Some(out) if !self.share_streams && !io::stdout().is_terminal() => ui::print(out),
             _ => Ok(()),
         };
@@ -140,9 +148,10 @@ impl Sitting {
     ) -> T {
         let sandbox = self.sandbox.level();
         let (slots, share_streams) = (self.jobs.map(NonZeroUsize::get), self.share_streams);
+        let role = if self.detach { Role::Detach } else { Role::Attend };
         let (cancel, trace) = (cancel.clone(), sekisho_telemetry::inherited());
         let options =
-            Options { sandbox, slots, share_streams, cancel, trace, ..Options::default() };
+            Options { sandbox, slots, share_streams, cancel, trace, role, ..Options::default() };
         work(&mut Runner {
             store,
             options,

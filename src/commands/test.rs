@@ -6,11 +6,11 @@ use std::{
 };
 
 use sekisho_runner::Options;
-use sekisho_testing::{CaseReport, Found, Suite, Trial, discover, junit, never_reached};
+use sekisho_testing::{CaseReport, Found, Trial, discover, junit, never_reached};
 use serde_json::json;
 
 use super::{
-    check::{checked, counted},
+    check::checked,
     run::name_and_value,
     sitting::{SandboxChoice, cancel_on_signal},
 };
@@ -41,6 +41,9 @@ pub(super) struct Args {
     /// Keep each case's state folder, to look into
     #[arg(long)]
     keep: bool,
+    /// Keep each case's state where SEKISHO_JOURNAL and SEKISHO_BLOBS point, apart from real runs
+    #[arg(long, conflicts_with = "keep")]
+    shared_store: bool,
     /// How jobs are confined; `auto` never picks `none`
     #[arg(long, env = "SEKISHO_SANDBOX", default_value = "auto", ignore_case = true)]
     sandbox: SandboxChoice,
@@ -58,8 +61,11 @@ impl Args {
         }
         let Found { suites, untested, .. } = self.find()?;
         let (sandbox, cancel) = (self.sandbox.level(), cancel_on_signal()?);
-        let trial =
-            Trial { options: Options { sandbox, cancel, ..Options::default() }, keep: self.keep };
+        let trial = Trial {
+            options: Options { sandbox, cancel, ..Options::default() },
+            keep: self.keep,
+            shared_store: self.shared_store,
+        };
         let mut reports = Vec::new();
         for suite in &suites {
             self.print(suite.file.as_ref().unwrap_or(&suite.workflow).display())?;
@@ -95,7 +101,7 @@ impl Args {
         let levels: BTreeSet<_> = reports.iter().filter_map(|it| it.sandbox.as_deref()).collect();
         let lesser = levels.into_iter().filter(|level| *level != "full");
         let lesser: String = lesser.map(|level| format!(" (sandbox: {level})")).collect();
-        ui::say(format_args!("{} passed, {failed} failed{lesser}", counted(passed, "case")));
+        ui::say(format_args!("{} passed, {failed} failed{lesser}", text::counted(passed, "case")));
         Ok(ExitCode::from(u8::from(failed > 0)))
     }
 
@@ -105,16 +111,14 @@ impl Args {
         if !found.problems.is_empty() {
             return Err(Failure::invalid(found.problems.join("\n")));
         }
-        let tested = found.suites.iter().map(|suite| &suite.workflow);
-        let workflows: BTreeSet<_> = tested.chain(&found.untested).cloned().collect();
+        let workflows = found.workflows();
         // Each shows its own diagnostics, so none is passed over.
         let mistakes = Vec::from_iter(workflows.iter().filter_map(|it| checked(it, None).err()));
         if let Some(mistake) = mistakes.into_iter().next() {
             return Err(mistake);
         }
         if self.dry_run {
-            let suites = workflows.into_iter().map(|it| Suite::dry_run(it, self.inputs.clone()));
-            found = Found { suites: suites.collect(), ..Found::default() };
+            found = found.dry_runs(&self.inputs);
         }
         if found.suites.is_empty() {
             let path = text::shell_word(self.workflow.display());

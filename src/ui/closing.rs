@@ -31,7 +31,9 @@ pub(crate) fn closing(run: &Run) -> String {
             .iter()
             .map(|task| format!("  the `stop_if` of {task} held, so nothing is published")),
     );
-    let waiting = run.tasks().filter(|task| matches!(task.phase, Phase::Waiting(_)));
+    let waiting = run
+        .tasks()
+        .filter(|task| task.awaited_labels().is_some() || matches!(task.phase, Phase::Waiting(_)));
     // These have yet to be weighed against `min_success`, so no job has failed for them so far.
     let unfinished =
         run.jobs.values().filter(|job| job.whole.phase == Phase::FannedOut && !run.is_running());
@@ -44,6 +46,9 @@ pub(crate) fn closing(run: &Run) -> String {
             lines.push(next(&[format!("sekisho resume {id}")]))
         }
         _ if run.fault.is_some() => lines.push(next(&[format!("sekisho resume {id}")])),
+        RunStatus::Succeeded if run.out.is_none() && !run.start.exec => {
+            lines.push(next(&[format!("sekisho fetch {id}")]))
+        }
         RunStatus::Running => lines.push(next(&[format!("sekisho logs {id} -f")])),
         _ => {}
     }
@@ -77,6 +82,11 @@ fn next(commands: &[String]) -> String {
 
 /// What a task that waits or was refused is about.
 pub(crate) fn matter(task: &TaskState) -> String {
+    match task.awaited_labels() {
+        Some([]) => return "no worker is running".to_owned(),
+        Some(labels) => return format!("no worker has the label `{}`", labels.join("` and `")),
+        None => {}
+    }
     match (&task.refusal, &task.phase) {
         (Some(refusal), _) => text::refusal(refusal),
         (None, Phase::Waiting(Wait::Resolution)) => {
@@ -100,6 +110,10 @@ fn stop(run: &Run, task: &TaskState) -> String {
 
 fn commands(run: &Run, task: &TaskState) -> Vec<String> {
     let id = run.id;
+    if let Some(labels) = task.awaited_labels() {
+        let flags = labels.iter().map(|label| format!(" --label {}", shell_word(label)));
+        return vec![format!("sekisho worker{}", flags.collect::<String>())];
+    }
     match task.phase {
         Phase::Waiting(Wait::Parked(_)) => vec![format!("sekisho resume {id}")],
         Phase::Waiting(Wait::Answer) => {

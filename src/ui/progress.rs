@@ -163,6 +163,10 @@ fn line(run: &Run, message: &Message, is_live: bool) -> Option<String> {
                 ("succeeded", format!("{succeeded} of {total}"))
             }
             Event::CallRefused { refusal } => ("no call", text::refusal(refusal)),
+            Event::AwaitsWorker { .. } => ("waiting", super::closing::matter(run.task(name)?)),
+            Event::Requeued { because: Requeue::Lost } => {
+                ("again", "its worker was lost".to_owned())
+            }
             Event::SentBack { to, .. } => ("sent back", format!("to {to}")),
             Event::Requeued { because: Requeue::Fallback(job) } => {
                 ("falls back", format!("to {job}"))

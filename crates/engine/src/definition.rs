@@ -2,6 +2,7 @@
 
 use std::{ops::Deref, sync::Arc};
 
+use sekisho_protocol::TaskName;
 use sekisho_workflow::{Job, JobIndex, Kind, Plan};
 
 use crate::Run;
@@ -26,6 +27,23 @@ impl Definition {
             _ => top.clone(),
         };
         Self { plan, first: job - state.position, position: state.position }
+    }
+
+    /// The job at `position` in the workflow file that `task` is part of, apart from any run.
+    pub fn beside(top: &Arc<Plan>, task: &TaskName, position: usize) -> Option<Self> {
+        let steps: Vec<_> = task.steps().collect();
+        let plan = steps[..steps.len() - 1].iter().try_fold(top, |plan, (name, _)| {
+            match &plan.jobs.iter().find(|job| job.name == *name)?.kind {
+                Kind::Workflow(inner) => Some(inner),
+                _ => None,
+            }
+        })?;
+        (position < plan.jobs.len()).then(|| Self { plan: plan.clone(), first: 0, position })
+    }
+
+    /// Among the jobs of its own workflow file.
+    pub fn position(&self) -> usize {
+        self.position
     }
 
     pub fn plan(&self) -> &Arc<Plan> {

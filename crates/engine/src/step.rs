@@ -49,7 +49,7 @@ pub struct Ticket {
     pub number: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Outcome {
     Delivered {
         result: Value,
@@ -65,6 +65,10 @@ pub enum Outcome {
     Aborted {
         started: bool,
     },
+    /// Its worker has gone without a word or, unless `started`, it never had one.
+    Lost {
+        started: bool,
+    },
     /// The Runner's own trouble, which no `on_refusal` may hide.
     Faulted {
         error: String,
@@ -73,7 +77,7 @@ pub enum Outcome {
 }
 
 /// Whether another attempt could do better.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Prospect {
     Lasting,
     Passing,
@@ -179,7 +183,7 @@ pub struct Launch {
 }
 
 /// What a private clone starts from.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WorkspaceSource {
     pub repo: String,
     pub reference: Option<String>,

@@ -12,7 +12,7 @@ use sekisho_protocol::{Budget, ModelName, Spend, Usd};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use crate::{lock, pattern::Spellings};
+use crate::{lock, pattern::covers};
 
 /// The `max_cost` and `max_total_tokens` of one budget, shared by every session that draws on it.
 pub struct Account(Vec<Arc<Pot>>);
@@ -34,7 +34,7 @@ impl Account {
     ) -> Arc<Self> {
         let already: Vec<_> = already.into_iter().collect();
         Self::open(&label.into(), budget, false, |pattern| {
-            let counts = |model| pattern.is_none_or(|key| Spellings::of(model).named_by(key));
+            let counts = |model| pattern.is_none_or(|key| covers(key, model));
             already.iter().filter(|(model, _)| counts(model)).map(|(_, spend)| *spend).sum()
         })
     }
@@ -202,9 +202,9 @@ fn fits(need: Spend, room: Spend) -> bool {
 pub(crate) struct Funds(Vec<Arc<Pot>>);
 
 impl Funds {
-    pub(crate) fn of(accounts: &[Arc<Account>], model: &Spellings) -> Self {
+    pub(crate) fn of(accounts: &[Arc<Account>], model: &ModelName) -> Self {
         let pots = accounts.iter().flat_map(|account| &account.0);
-        let applies = |pot: &&Arc<Pot>| pot.model.as_ref().is_none_or(|key| model.named_by(key));
+        let applies = |pot: &&Arc<Pot>| pot.model.as_ref().is_none_or(|key| covers(key, model));
         let mut pots: Vec<_> = pots.filter(applies).cloned().collect();
         // The newest are the narrowest. Waiting for those first ties up nothing that others need.
         pots.sort_by_key(|pot| Reverse(pot.rank));
@@ -308,7 +308,7 @@ mod tests {
         let accounts: Vec<_> = accounts.iter().copied().cloned().collect();
         let quote =
             Quote { input: 100, candidates: 1, input_rate: Usd::ZERO, output_rate: Usd::ZERO };
-        let funds = Funds::of(&accounts, &Spellings::of(&"p/m".parse().unwrap()));
+        let funds = Funds::of(&accounts, &"p/m".parse().unwrap());
         funds.hold(quote, 50, cap).map(Result::ok)
     }
 

@@ -46,7 +46,7 @@ pub(crate) async fn decide(
     let mut record = unsent_record(send, &layers, &limits);
     let input = record.estimate.saturating_add(record.margin);
 
-    let funds = Funds::of(&session.accounts, &layers.spellings);
+    let funds = Funds::of(&session.accounts, &send.model);
     let own_tariff = Tariff::of(&layers, facts);
     let tariff = own_tariff.or_else(|| session.own_tariff()).unwrap_or_else(|| {
         Tariff::Flat(if funds.limit_cost() { STAND_IN_PRICE } else { Price::default() })
@@ -179,7 +179,7 @@ fn unsent_record(send: &Measured, layers: &Layers<'_>, limits: &Limits) -> SendR
         estimate: send.estimate,
         margin: layers.margin(send.estimate),
         limit: limits.input.value,
-        limit_from: limits.input.name.clone(),
+        limit_from: limits.input.name.to_string(),
         reserve: limits.reserve,
         output_cap: None,
         hold: Spend::default(),

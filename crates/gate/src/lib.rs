@@ -11,6 +11,8 @@ mod account;
 mod admit;
 mod body;
 mod edit;
+mod elsewhere;
+mod errand;
 mod fault;
 mod gate;
 mod ledger;
@@ -32,10 +34,12 @@ mod settle;
 mod stream;
 mod tap;
 mod transport;
+mod usage;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use account::Account;
+pub use account::{Account, Hold, Shortfall};
+pub use elsewhere::{Grant, Wish};
 pub use fault::Fault;
 pub use futures_util::future::BoxFuture;
 pub use gate::Gate;

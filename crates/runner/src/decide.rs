@@ -3,14 +3,18 @@
 //! Each is first posted as a letter, so that it counts once. Whoever owns the run then acts on it:
 //! a live Runner, or else the process that posted it.
 
+use std::{path::Path, sync::Arc};
+
 use jiff::Timestamp;
 use sekisho_engine::{Decision, Engine, Input, Run, Settings};
 use sekisho_protocol::{MessageId, Resumption, RunId, RunStatus};
+use sekisho_store::Dispatch;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Error, Runner, definitions::stored_plan, lock::Held, recorder::Recorder, tracing::Tracing,
+    Error, Options, Role, Runner, definitions::stored_plan, lock::Held, recorder::Recorder,
+    tracing::Tracing,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -21,6 +25,8 @@ pub(crate) enum Letter {
     Cancel {
         sitting: MessageId,
     },
+    /// For servers, not for the owner.
+    Served,
 }
 
 impl Runner<'_> {
@@ -67,8 +73,16 @@ impl Runner<'_> {
         }
     }
 
-    /// Nothing runs, so no sandbox, key or secret is needed.
+    /// Nothing runs here, so no key or secret is needed.
     fn cancel_unattended(&mut self, run: Run, ownership: Held) -> Result<Run, Error> {
+        let mut recorder = Recorder::take_over(ownership, run.id)?;
+        if !recorder.open_tasks.is_empty() {
+            // Its workers must be told and waited for, as a worker that owned it would.
+            let (role, cancel) = (Role::Worker(Arc::default()), Arc::new(true.into()));
+            let options = Options { role, cancel, ..self.options.clone() };
+            let mut runner = Runner { store: self.store, options, observer: self.observer };
+            return runner.take_up(run, recorder.into_ownership(), Resumption::default());
+        }
         let (plan, now) = (stored_plan(&run.start)?, Timestamp::now());
         let resumption = Resumption {
             state: run.state.clone(),
@@ -79,10 +93,11 @@ impl Runner<'_> {
         engine.handle(Input::Cancel, now);
         let step = engine.step(now);
         let mut tracing = Tracing::start(self, engine.run());
-        Recorder::new(ownership).commit(self.store, engine.run(), &step)?;
+        recorder.commit(self.store, engine.run(), &step, Dispatch::default())?;
+        drop(recorder);
         tracing.committed(self, &step.messages);
         tracing.finish(self);
-        self.notify(&plan, engine.run());
+        self.notify(&plan, engine.run(), Path::new(&engine.run().start.folder));
         Ok(engine.into_run())
     }
 
@@ -93,7 +108,7 @@ impl Runner<'_> {
         is_done: impl Fn(&Run) -> bool,
     ) -> Result<Option<Held>, Error> {
         loop {
-            let ownership = self.store.folder.owner_lock(run.id).try_take()?;
+            let ownership = self.store.owner_lock(run.id).try_take()?;
             self.store.catch_up(run)?;
             if is_done(run) {
                 return Ok(None);

@@ -1,16 +1,24 @@
 //! Removes finished runs, and the files that only they needed.
 
-use std::{collections::HashSet, fs};
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+};
 
 use jiff::Timestamp;
 use sekisho_engine::DoneRecord;
 use sekisho_protocol::{Body, Digest, Event, RunId};
-use sekisho_store::RunFilter;
+use sekisho_store::{JournalError, Lease, RunFilter};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    Error, RunSummary, Store, error::Context, files::unless_absent, recorder::DONE_RECORDS,
+    Error, RunSummary, Runner, Store,
+    cluster::{PLACEMENT_RECORDS, Placement},
+    error::Context,
+    files::unless_absent,
+    lock::Held,
+    recorder::DONE_RECORDS,
     store::parse,
 };
 
@@ -21,15 +29,46 @@ pub struct Collected {
     pub bytes: u64,
 }
 
+const COLLECTING: &str = "gc";
+const KEEPING: &str = "blobs";
+
+/// Runners share it, and `gc` has it alone, so no blob goes while one may be needed.
+pub(crate) enum BlobsLock {
+    File { _file: File },
+    Row(Held),
+}
+
+impl BlobsLock {
+    fn check(&self) -> Result<(), JournalError> {
+        match self {
+            Self::Row(held) if held.lease().is_some_and(Lease::is_lost) => {
+                Err(JournalError::LeaseLost)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Runner<'_> {
+    pub(crate) fn keep_blobs(&self) -> Result<BlobsLock, Error> {
+        if self.store.cluster.is_none() {
+            let file = self.store.folder.blobs_lock()?;
+            file.lock_shared().to("lock the stored files")?;
+            return Ok(BlobsLock::File { _file: file });
+        }
+        let own = self.store.lock(KEEPING, &sekisho_gate::random_token());
+        let held = own.try_take()?.ok_or(JournalError::LeaseLost)?;
+        while self.store.lock(COLLECTING, "").is_held() {
+            self.pause()?;
+        }
+        Ok(BlobsLock::Row(held))
+    }
+}
+
 impl Store {
     /// Removes the runs that became final before `before`. What was published stays.
     pub fn gc(&mut self, before: Timestamp, dry_run: bool) -> Result<Collected, Error> {
-        let lock = self.folder.blobs_lock()?;
-        if !dry_run && lock.try_lock().is_err() {
-            return Err(Error::Invalid(
-                "a run is in progress: run `sekisho gc` when none is".to_owned(),
-            ));
-        }
+        let lock = (!dry_run).then(|| self.exclude_runners()).transpose()?;
         let runs = self.runs(RunFilter::default())?;
         // A rerun that can be resumed still draws on the run before it.
         let drawn_on: HashSet<_> = runs
@@ -53,6 +92,15 @@ impl Store {
                 spent_records.push(key);
             }
         }
+        let kept_keys: HashSet<_> = kept.iter().map(|run| Placement::key(run.run)).collect();
+        for (key, text) in self.journal.records(PLACEMENT_RECORDS)? {
+            if kept_keys.contains(&key) {
+                needed.extend(parse::<Placement>("a run's placement", &text)?.parcel);
+            } else {
+                spent_records.push(key);
+            }
+        }
+        needed.extend(self.landmark());
 
         let mut collected = Collected::default();
         for run in &old {
@@ -66,7 +114,8 @@ impl Store {
         let unneeded = self.blobs.list()?.into_iter().filter(|blob| !needed.contains(&blob.digest));
         for blob in unneeded {
             (collected.files, collected.bytes) = (collected.files + 1, collected.bytes + blob.size);
-            if !dry_run {
+            if let Some(lock) = &lock {
+                lock.check()?;
                 self.blobs.remove(blob.digest)?;
             }
         }
@@ -77,6 +126,24 @@ impl Store {
         Ok(collected)
     }
 
+    fn exclude_runners(&self) -> Result<BlobsLock, Error> {
+        let lock = match &self.cluster {
+            None => Some(self.folder.blobs_lock()?)
+                .filter(|it| it.try_lock().is_ok())
+                .map(|_file| BlobsLock::File { _file }),
+            // Each side takes its own lock and then looks for the other's, so one of them sees it.
+            Some(cluster) => match self.lock(COLLECTING, "").try_take()? {
+                Some(held) if !cluster.has_lock(KEEPING)? && !cluster.has_tasks()? => {
+                    Some(BlobsLock::Row(held))
+                }
+                _ => None,
+            },
+        };
+        lock.ok_or_else(|| {
+            Error::Invalid("a run is in progress: run `sekisho gc` when none is".into())
+        })
+    }
+
     fn files_named_by(&self, runs: &[RunSummary]) -> Result<HashSet<Digest>, Error> {
         let mut named = HashSet::new();
         for message in runs.iter().flat_map(|run| self.messages(run.run, 0)) {
@@ -85,6 +152,7 @@ impl Store {
                 Body::Result(accepted) => {
                     named.extend(accepted.files.iter().map(|file| file.sha256))
                 }
+                Body::Event(Event::BodiesKept { sha256 }) => _ = named.insert(sha256),
                 Body::Event(Event::RunStarted(start)) => {
                     named.extend(
                         start

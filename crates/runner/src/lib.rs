@@ -7,6 +7,9 @@
 #![forbid(unsafe_code)]
 
 mod attempt;
+mod backends;
+mod bodies;
+mod cluster;
 mod decide;
 mod definitions;
 mod egress;
@@ -24,18 +27,22 @@ mod rehearsal;
 mod report;
 mod runner;
 mod services;
+mod serving;
 mod sitting;
 mod store;
 mod tracing;
 mod workspace;
 
 pub use attempt::{Scene, Wiretap};
-pub use definitions::{Folder, Workflow};
+pub use bodies::{Bodies, documents};
+pub use cluster::{Role, Worker};
+pub use definitions::{Folder, Workflow, stored_plan};
 pub use error::Error;
 pub use gc::Collected;
 pub use login::has_login;
 pub use rehearsal::{Casting, Rehearsal, StandIn};
-pub use report::{RunSummary, run_json};
+pub use report::{RunReport, RunSummary, run_json};
 pub use runner::{NewRun, Observer, Options, RerunRequest, Runner};
 pub use services::RUN_ACCOUNT;
+pub use serving::Turn;
 pub use store::Store;

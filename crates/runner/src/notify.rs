@@ -1,6 +1,6 @@
 //! The workflow's `notify` command. It is the user's own and no job, so it runs unconfined.
 
-use std::{io, os::fd::AsFd, process::Stdio, time::Duration};
+use std::{io, os::fd::AsFd, path::Path, process::Stdio, time::Duration};
 
 use sekisho_engine::Run;
 use sekisho_workflow::{Command, Plan};
@@ -12,22 +12,22 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Runner<'_> {
     /// Its failure changes nothing about the run.
-    pub(crate) fn notify(&mut self, plan: &Plan, run: &Run) {
+    pub(crate) fn notify(&mut self, plan: &Plan, run: &Run, folder: &Path) {
         let (Some(command), None) = (&plan.notify, &self.options.rehearsal) else { return };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let timed = async { tokio::time::timeout(TIMEOUT, call(command, run)).await? };
+        let timed = async { tokio::time::timeout(TIMEOUT, call(command, run, folder)).await? };
         if let Err(error) = runtime.and_then(|runtime| runtime.block_on(timed)) {
             self.observer.notice(&format!("the `notify` command failed: {error}"));
         }
     }
 }
 
-async fn call(command: &Command, run: &Run) -> io::Result<()> {
+async fn call(command: &Command, run: &Run, folder: &Path) -> io::Result<()> {
     let argv = argv_of(command);
     let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut child = tokio::process::Command::new(program)
         .args(arguments)
-        .current_dir(&run.start.folder)
+        .current_dir(folder)
         .env("SEKISHO_RUN", run.id.to_string())
         .env("SEKISHO_WORKFLOW", &run.start.workflow)
         .env("SEKISHO_STATUS", run.status.to_string())

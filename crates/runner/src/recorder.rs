@@ -2,12 +2,12 @@
 
 use indexmap::IndexMap;
 use sekisho_engine::{DoneRecord, Memory, Run, Step};
-use sekisho_protocol::{Body, Event, IdempotencyKey, Message, Value};
-use sekisho_store::{Append, NewRun, Owner};
+use sekisho_protocol::{Body, Event, IdempotencyKey, Message, MessageId, RunId, Value};
+use sekisho_store::{Append, Dispatch, Lease, NewRun, Owner, Standing};
 use sekisho_workflow::Plan;
 use serde_json::json;
 
-use crate::{Error, RunSummary, Store, lock::Held, store::parse};
+use crate::{Error, RunSummary, Store, cluster::VERSION, lock::Held, store::parse};
 
 pub(crate) const DONE_RECORDS: &str = "done/";
 
@@ -15,49 +15,90 @@ pub(crate) const DONE_RECORDS: &str = "done/";
 pub(crate) struct Recorder {
     /// Absent until the first commit, which creates or takes over the run.
     owner: Option<Owner>,
-    _ownership: Held,
+    ownership: Held,
+    /// The attempts that earlier owners left with workers.
+    pub(crate) open_tasks: Vec<MessageId>,
+    /// For the next commit, besides the engine's own.
+    records: Vec<(String, Option<String>)>,
 }
 
 impl Recorder {
     pub(crate) fn new(ownership: Held) -> Self {
-        Self { owner: None, _ownership: ownership }
+        Self { owner: None, ownership, open_tasks: Vec::new(), records: Vec::new() }
     }
 
-    /// `run` is the state after the step.
+    /// For a run that exists.
+    pub(crate) fn take_over(ownership: Held, run: RunId) -> Result<Self, Error> {
+        let taken = ownership.lease().map(|lease| lease.take_over(run, VERSION)).transpose()?;
+        let (owner, open_tasks) = taken.unzip();
+        Ok(Self { owner, open_tasks: open_tasks.unwrap_or_default(), ..Self::new(ownership) })
+    }
+
+    pub(crate) fn into_ownership(self) -> Held {
+        self.ownership
+    }
+
+    pub(crate) fn lease(&self) -> Option<&Lease> {
+        self.ownership.lease()
+    }
+
+    pub(crate) fn keep(&mut self, record: (String, Option<String>)) {
+        self.records.push(record);
+    }
+
+    /// `run` is the state after the step. Only a run that workers may work on has any `dispatch`.
     pub(crate) fn commit(
         &mut self,
         store: &mut Store,
         run: &Run,
         step: &Step,
+        mut dispatch: Dispatch,
     ) -> Result<(), Error> {
-        let Some(first) = step.messages.first() else { return Ok(()) };
-        let changes_status = |message: &Message| {
+        if step.messages.is_empty() && dispatch.is_empty() {
+            return Ok(());
+        }
+        let changes_summary = |message: &Message| {
             matches!(
                 message.body,
-                Body::Event(Event::RunStarted(_) | Event::RunResumed(_) | Event::RunEnded { .. })
+                Body::Event(
+                    Event::RunStarted(_)
+                        | Event::RunResumed(_)
+                        | Event::RunEnded { .. }
+                        | Event::Send(_)
+                )
             )
         };
         let workflow = &run.start.workflow;
+        let memories = step.memories.iter().map(|memory| record(workflow, memory));
         let append = Append {
-            first_seq: first.id.seq,
+            first_seq: step.messages.first().map_or(run.last.seq + 1, |first| first.id.seq),
             messages: step.messages.iter().map(Message::to_line).collect(),
-            records: step.memories.iter().map(|memory| record(workflow, memory)).collect(),
+            records: self.records.drain(..).chain(memories).collect(),
             summary: step
                 .messages
                 .iter()
-                .any(changes_status)
+                .any(changes_summary)
                 .then(|| json!(RunSummary::of(run)).to_string()),
         };
-        let owner = match self.owner {
-            Some(owner) => owner,
-            None if first.cause.is_some() => *self.owner.insert(store.journal.take_over(run.id)?),
-            None => {
-                let new = NewRun { id: run.id, workflow, key: run.start.key.as_deref() };
-                self.owner = Some(store.journal.create(new, &append)?);
-                return Ok(());
-            }
+        let new = NewRun { id: run.id, workflow, key: run.start.key.as_deref() };
+        let new = (append.first_seq == 1).then_some(new);
+        let owner = match (self.owner, new) {
+            (Some(owner), _) => owner,
+            (None, Some(_)) => *self.owner.insert(Owner::first_of(run.id)),
+            (None, None) => *self.owner.insert(store.journal.take_over(run.id)?),
         };
-        store.journal.append(owner, &append).map_err(Error::from).map_err(Error::resumable(run.id))
+        if !run.is_running() {
+            dispatch.standing = Some(Standing::Closed);
+        }
+        let committed = match (self.lease(), new) {
+            (Some(lease), _) => lease.commit(owner, new, &append, &dispatch),
+            (None, Some(new)) => store.journal.create(new, &append).map(drop),
+            (None, None) => store.journal.append(owner, &append),
+        };
+        match new {
+            Some(_) => Ok(committed?),
+            None => committed.map_err(Error::from).map_err(Error::resumable(run.id)),
+        }
     }
 }
 

@@ -1,13 +1,20 @@
 //! A run as it is reported to programs.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use sekisho_engine::{JobState, Phase, Run, TaskState};
-use sekisho_protocol::{Json, MessageId, RunId, RunStart, RunStatus, Spend, Usd};
+use sekisho_protocol::{
+    Evidence, FileRef, JobStatus, Json, MessageId, Refusal, RunId, RunStart, RunStatus, Spend,
+    UsageReport, Usd,
+};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, json};
+use serde_json::json;
 
 /// A line of `sekisho runs`. It is stored beside the run, so that listing reads no messages.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -80,62 +87,139 @@ impl RunSummary {
 }
 
 /// What `run --json` and `show --json` print.
+#[derive(Serialize, JsonSchema)]
+pub struct RunReport {
+    #[serde(flatten)]
+    summary: RunSummary,
+    sandbox: String,
+    /// Why the Runner itself could not go on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    jobs: IndexMap<Arc<str>, JobReport>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct JobReport {
+    #[serde(flatten)]
+    task: TaskReport,
+    /// From the second round of a loop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    round: Option<u32>,
+    /// For a job with `each` or `on_demand`.
+    #[serde(flatten)]
+    items: Option<ItemsReport>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ItemsReport {
+    results: Vec<Json>,
+    refusals: Vec<Refusal>,
+    items: Vec<TaskReport>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct TaskReport {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<Arc<str>>,
+    status: JobStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refusal: Option<Box<Refusal>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    question: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worker: Option<Box<str>>,
+    /// It is queued, and no worker was found that has all of these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiting_for_labels: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fallback: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reused_from: Option<RunId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    report: Option<UsageReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    evidence: Vec<Evidence>,
+    #[serde(flatten)]
+    spend: Option<Spend>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    files: Vec<FileRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    deadline: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<Json>,
+}
+
 pub fn run_json(run: &Run) -> Json {
-    let mut report = json!(RunSummary::of(run));
-    report["sandbox"] = json!(run.sandbox);
-    if let Some(error) = &run.fault {
-        report["error"] = json!(error);
-    }
-    report["jobs"] = run.jobs.iter().map(|(name, job)| (&**name, job_json(run, job))).collect();
-    report
+    json!(RunReport::of(run))
 }
 
 pub(crate) fn job_json(run: &Run, job: &JobState) -> Json {
-    let mut report = task_json(run, run.face_of(job));
-    report["status"] = json!(run.status_of(job));
-    if job.round > 1 {
-        report["round"] = json!(job.round);
-    }
-    if job.outline.each || job.outline.on_demand {
-        let items = || job.items.values();
-        let refused = items()
-            .filter(|item| item.phase != Phase::Pending)
-            .filter_map(|item| item.refusal.as_ref());
-        report["results"] =
-            items().filter_map(TaskState::accepted).map(|it| it.result.to_json()).collect();
-        report["refusals"] = refused.map(|refusal| json!(refusal)).collect();
-        report["items"] = items().map(|item| task_json(run, item)).collect();
-    }
-    report
+    json!(JobReport::of(run, job))
 }
 
-fn task_json(run: &Run, task: &TaskState) -> Json {
-    let mut report = Map::new();
-    let mut add = |key: &str, value: Json| {
-        if !value.is_null() {
-            report.insert(key.to_owned(), value);
+impl RunReport {
+    pub fn of(run: &Run) -> Self {
+        let jobs = run.jobs.iter().map(|(name, job)| (name.clone(), JobReport::of(run, job)));
+        Self {
+            summary: RunSummary::of(run),
+            sandbox: run.sandbox.clone(),
+            error: run.fault.clone(),
+            jobs: jobs.collect(),
         }
-    };
-    let issued = task.issued.as_ref().map(|issued| &issued.task);
-    let verification = task.verification.as_ref();
-    let spend = run.spend_of(task);
-    add("key", json!(task.name.item));
-    add("status", json!(run.status_of_task(task)));
-    add("refusal", json!(task.refusal));
-    add("question", json!(task.question()));
-    add("model", json!(issued.and_then(|task| task.model.as_ref())));
-    add("fallback", json!(issued.and_then(|task| task.fallback.as_ref())));
-    add("reused_from", json!(task.reused_from));
-    add("report", json!(verification.and_then(|it| it.report.as_ref())));
-    add("evidence", json!(verification.map(|it| &it.evidence).filter(|it| !it.is_empty())));
-    if spend != Spend::default() {
-        add("cost", json!(spend.cost));
-        add("tokens", json!(spend.tokens));
     }
-    if let Some(accepted) = task.accepted() {
-        add("files", json!(Some(&accepted.files).filter(|files| !files.is_empty())));
-        add("deadline", json!(accepted.deadline));
-        report.insert("result".to_owned(), accepted.result.to_json());
+}
+
+impl JobReport {
+    fn of(run: &Run, job: &JobState) -> Self {
+        Self {
+            task: TaskReport {
+                status: run.status_of(job),
+                ..TaskReport::of(run, run.face_of(job))
+            },
+            round: Some(job.round).filter(|&round| round > 1),
+            items: (job.outline.each || job.outline.on_demand).then(|| ItemsReport::of(run, job)),
+        }
     }
-    report.into()
+}
+
+impl ItemsReport {
+    fn of(run: &Run, job: &JobState) -> Self {
+        let items = || job.items.values();
+        let attempted = items().filter(|item| item.phase != Phase::Pending);
+        Self {
+            results: items()
+                .filter_map(TaskState::accepted)
+                .map(|it| it.result.to_json())
+                .collect(),
+            refusals: attempted.filter_map(|item| item.refusal.as_deref().cloned()).collect(),
+            items: items().map(|item| TaskReport::of(run, item)).collect(),
+        }
+    }
+}
+
+impl TaskReport {
+    fn of(run: &Run, task: &TaskState) -> Self {
+        let issued = task.issued.as_ref().map(|issued| &issued.task);
+        let (verification, accepted) = (task.verification.as_ref(), task.accepted());
+        Self {
+            key: task.name.item.clone(),
+            status: run.status_of_task(task),
+            refusal: task.refusal.clone(),
+            worker: task.worker.clone(),
+            waiting_for_labels: task.awaited_labels().map(<[_]>::to_vec),
+            question: task.question().map(str::to_owned),
+            model: issued.and_then(|task| task.model.clone()),
+            fallback: issued.and_then(|task| task.fallback.clone()),
+            reused_from: task.reused_from,
+            report: verification.and_then(|it| it.report.clone()),
+            evidence: verification.map(|it| it.evidence.clone()).unwrap_or_default(),
+            spend: Some(run.spend_of(task)).filter(|spend| *spend != Spend::default()),
+            files: accepted.map(|it| it.files.clone()).unwrap_or_default(),
+            deadline: accepted.and_then(|it| it.deadline),
+            result: accepted.map(|it| it.result.to_json()),
+        }
+    }
 }

@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::{Timestamp, tz::TimeZone};
 use sekisho_engine::{Engine, Run, Settings};
 use sekisho_protocol::{Message, Rerun, Resumption, RunId, RunStart, TraceContext, Usd};
 use sekisho_sandbox::Level;
@@ -17,13 +17,14 @@ use sekisho_workflow::{Job, Kind, Plan};
 
 use crate::{
     Error, Rehearsal, Store, Wiretap, Workflow,
-    definitions::{stored_plan, utf8},
+    cluster::{Placement, Role},
+    definitions::{bind_hosts, stored_plan, utf8},
     error::Context,
     inputs::{self, Inputs},
-    lock::{self, Held, Lock},
+    lock::{Held, Lock},
     recorder::Recorder,
-    services::Services,
-    sitting,
+    services::{Running, Services, Site},
+    sitting::{self, Seat, StateTurn},
 };
 
 const USUAL_SLOTS: usize = 8;
@@ -47,6 +48,7 @@ pub struct Options {
     /// Makes the run a test. Every sitting of that run must have the same one.
     pub rehearsal: Option<Arc<Rehearsal>>,
     pub wiretap: Option<Arc<dyn Wiretap>>,
+    pub role: Role,
     /// The span that becomes the parent of a new run's.
     pub trace: Option<TraceContext>,
 }
@@ -88,7 +90,7 @@ impl Runner<'_> {
             return self.start(new, None);
         };
         // Held to the end, so that a second call waits for the outcome of the first.
-        let lock = self.store.folder.lock("key", &serde_json::json!([plan.name, key]).to_string());
+        let lock = self.store.lock("key", &serde_json::json!([plan.name, key]).to_string());
         let _turn = self.wait_for(&lock, "another run with this key")?;
         let filter =
             RunFilter { workflow: Some(&plan.name), key: Some(key), ..RunFilter::default() };
@@ -99,7 +101,10 @@ impl Runner<'_> {
         if self.store.is_removed(earlier.run)? {
             return Ok(earlier.into_run());
         }
-        let ownership = self.wait_for(&self.store.folder.owner_lock(earlier.run), "that run")?;
+        if self.options.role.is_leaving() && self.store.has_live_owner(earlier.run) {
+            return self.store.load(earlier.run);
+        }
+        let ownership = self.wait_for(&self.store.owner_lock(earlier.run), "that run")?;
         let run = self.store.fold(earlier.run)?;
         self.take_up(run, ownership, Resumption { redo: true, ..Resumption::default() })
     }
@@ -141,11 +146,11 @@ impl Runner<'_> {
 
     /// Does again what has no accepted result.
     pub fn resume(&mut self, id: RunId, max_cost: Option<Usd>) -> Result<Run, Error> {
-        let lock = self.store.folder.owner_lock(id);
+        let lock = self.store.owner_lock(id);
         let ownership = match lock.try_take()? {
             Some(held) => held,
             None => {
-                std::thread::sleep(lock::POLL);
+                std::thread::sleep(self.store.poll_interval());
                 lock.try_take()?.ok_or(Error::Owned(id))?
             }
         };
@@ -155,23 +160,29 @@ impl Runner<'_> {
 
     fn start(&mut self, new: NewRun, rerun: Option<RerunRequest>) -> Result<Run, Error> {
         let NewRun { workflow, inputs: given, out, key, exec } = new;
-        let plan = workflow
+        let mut plan = workflow
             .loaded
             .plan
             .ok_or_else(|| Error::Invalid("the workflow has mistakes".to_owned()))?;
-        let plan = Arc::new(plan);
         let _blobs = self.keep_blobs()?;
         let kept = rerun.as_ref().map_or_else(Inputs::default, |rerun| Inputs {
             values: rerun.of.start.inputs.clone(),
             paths: rerun.of.start.input_paths.clone(),
         });
         let inputs = inputs::resolve(&plan, &workflow.folder, &given, kept, &*self.store.blobs)?;
+        bind_hosts(&mut plan, &inputs.values)?;
+        let plan = Arc::new(plan);
         let (rerun, precedent) = rerun
             .map(|RerunRequest { of, from, repeat }| {
                 (Rerun { of: of.id, original: of.original(), from, repeat }, of)
             })
             .unzip();
-        let _turn = self.take_turn_with_state(&plan)?;
+        let mut id = RunId::default();
+        getrandom::fill(&mut id.0)
+            .map_err(|error| std::io::Error::other(error.to_string()))
+            .to("make a run id")?;
+        let ownership = self.store.owner_lock(id).try_take()?.ok_or(Error::Owned(id))?;
+        let turn = self.take_turn_with_state(&plan, id)?;
         let mut start = RunStart {
             workflow: plan.name.clone(),
             folder: utf8(&workflow.folder)?,
@@ -182,7 +193,7 @@ impl Runner<'_> {
             input_paths: inputs.paths,
             state: self.store.state(&plan)?,
             key,
-            date: ZonedDateTime::now().date().to_string(),
+            date: today(&plan),
             out: utf8(&resolved(&out)?)?,
             model: workflow.model.map(|model| model.to_string()),
             sandbox: String::new(),
@@ -195,16 +206,13 @@ impl Runner<'_> {
             start.date = rehearsal.date.clone().unwrap_or(start.date);
         }
 
-        let mut id = RunId::default();
-        getrandom::fill(&mut id.0)
-            .map_err(|error| std::io::Error::other(error.to_string()))
-            .to("make a run id")?;
-        let ownership = self.store.folder.owner_lock(id).try_take()?.ok_or(Error::Owned(id))?;
-        let running = Services::start(self, id, &plan, &start, None)?;
+        let placement = self.place(id, &plan, &start, true)?;
+        let seat = Seat { recorder: Recorder::new(ownership), placement, turn: &turn };
+        let running = self.start_services(id, &plan, &start, None, &seat)?;
         start.sandbox = running.services.sandbox.level().to_string();
-        let settings = Settings { slots: self.slots(&plan), precedent };
+        let settings = Settings { slots: self.slots(&plan, seat.placement.as_ref()), precedent };
         let engine = Engine::start(plan, id, start, settings, Timestamp::now());
-        sitting::hold(self, engine, Recorder::new(ownership), running)
+        sitting::hold(self, engine, seat, running)
     }
 
     /// Fills in the state and the sandbox of `resumption`.
@@ -219,9 +227,15 @@ impl Runner<'_> {
         }
         let plan = stored_plan(&run.start)?;
         let _blobs = self.keep_blobs()?;
-        let _turn = self.take_turn_with_state(&plan)?;
+        let turn = self.take_turn_with_state(&plan, run.id)?;
+        if matches!(turn, StateTurn::Later) && self.options.role.is_worker() {
+            return Ok(run);
+        }
         run.max_cost = resumption.max_cost.or(run.max_cost);
-        let running = Services::start(self, run.id, &plan, &run.start, Some(&run))?;
+        let placement = self.place(run.id, &plan, &run.start, resumption.redo)?;
+        let seat =
+            Seat { recorder: Recorder::take_over(ownership, run.id)?, placement, turn: &turn };
+        let running = self.start_services(run.id, &plan, &run.start, Some(&run), &seat)?;
         let precedent =
             run.start.rerun.as_ref().map(|rerun| self.store.fold(rerun.of)).transpose()?;
         resumption.state = match self.options.rehearsal {
@@ -229,31 +243,51 @@ impl Runner<'_> {
             None => self.store.state(&plan)?,
         };
         resumption.sandbox = running.services.sandbox.level().to_string();
-        let settings = Settings { slots: self.slots(&plan), precedent };
-        let engine = Engine::resume(plan, run, resumption, settings, Timestamp::now());
-        sitting::hold(self, engine, Recorder::new(ownership), running)
+        let settings = Settings { slots: self.slots(&plan, seat.placement.as_ref()), precedent };
+        let (elsewhere, now) = (&seat.recorder.open_tasks, Timestamp::now());
+        let engine = Engine::take_over(plan, run, resumption, elsewhere, settings, now);
+        sitting::hold(self, engine, seat, running)
     }
 
-    fn slots(&self, plan: &Plan) -> usize {
+    fn start_services(
+        &mut self,
+        id: RunId,
+        plan: &Arc<Plan>,
+        start: &RunStart,
+        earlier: Option<&Run>,
+        seat: &Seat,
+    ) -> Result<Running, Error> {
+        let (placement, role) = (seat.placement.as_ref(), self.options.role.clone());
+        let site = Site {
+            takes: &|job| placement.is_none_or(|placement| placement.keeps(job, &role)),
+            scratch: placement.map(|it| it.scratch(self, plan, start)).transpose()?.flatten(),
+            lease: seat.recorder.lease().cloned(),
+            max_cost: earlier.and_then(|run| run.max_cost),
+            keeps_account: true,
+        };
+        Services::start(self, id, plan, start, earlier, site)
+    }
+
+    pub(crate) fn slots(&self, plan: &Plan, placement: Option<&Placement>) -> usize {
         let widths =
             plan.jobs_at_any_depth().into_iter().filter_map(|(_, job)| job.each.as_ref()?.parallel);
-        self.options.slots.unwrap_or_else(|| widths.fold(USUAL_SLOTS, usize::max))
+        let given = self.options.slots.or(placement.and_then(|placement| placement.slots));
+        given.unwrap_or_else(|| widths.fold(USUAL_SLOTS, usize::max))
     }
 
     /// Runs that remember things take turns, so that none overwrites what it has not read.
-    fn take_turn_with_state(&mut self, plan: &Plan) -> Result<Option<Held>, Error> {
-        let remembers = plan.jobs.iter().any(|job| !job.remember.is_empty());
-        let lock = remembers.then(|| self.store.folder.lock("state", &plan.name));
-        lock.map(|lock| {
-            self.wait_for(&lock, "another run of this workflow, which shares its `state`")
-        })
-        .transpose()
-    }
-
-    fn keep_blobs(&self) -> Result<std::fs::File, Error> {
-        let file = self.store.folder.blobs_lock()?;
-        file.lock_shared().to("lock the stored files")?;
-        Ok(file)
+    fn take_turn_with_state(&mut self, plan: &Plan, run: RunId) -> Result<StateTurn, Error> {
+        if plan.jobs.iter().all(|job| job.remember.is_empty()) {
+            return Ok(StateTurn::Unneeded);
+        }
+        let lock = self.store.lock_for(Some(run), "state", &plan.name);
+        let held = match self.options.role {
+            Role::Attend => Some(
+                self.wait_for(&lock, "another run of this workflow, which shares its `state`")?,
+            ),
+            Role::Detach | Role::Worker(_) => lock.try_take()?,
+        };
+        Ok(held.map_or(StateTurn::Later, StateTurn::Now))
     }
 
     fn wait_for(&mut self, lock: &Lock, holder: &str) -> Result<Held, Error> {
@@ -271,9 +305,15 @@ impl Runner<'_> {
 
     /// For use between two looks at something that another process does.
     pub(crate) fn pause(&self) -> Result<(), Error> {
-        std::thread::sleep(lock::POLL);
+        std::thread::sleep(self.store.poll_interval());
         if self.options.cancel.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
+}
+
+/// In the schedule's time zone, so that a run at six in Tokyo has the date that it has there.
+fn today(plan: &Plan) -> String {
+    let zone = plan.schedule.as_ref().map_or_else(TimeZone::system, |it| it.zone.clone());
+    Timestamp::now().to_zoned_datetime(zone).date().to_string()
 }
 
 /// `path` is `job`, or `outer/inner`.

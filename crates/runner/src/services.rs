@@ -10,16 +10,16 @@ use std::{
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sekisho_engine::Run;
 use sekisho_gate::{Account, Gate};
-use sekisho_protocol::{Budget, RunId, RunStart};
+use sekisho_protocol::{Budget, RunId, RunStart, Usd};
 use sekisho_sandbox::{Level, Limits, Policy, Sandbox};
-use sekisho_store::Blobs;
+use sekisho_store::{Blobs, Lease};
 use sekisho_telemetry::Propagator;
 use sekisho_workflow::{Job, Kind, Plan, Workspace};
 use tokio::runtime::Runtime;
 
 use crate::{
-    Error, Rehearsal, Runner, Store, Wiretap, attempt::Watcher, egress::Egress, error::Context,
-    inputs::expand, login, rehearsal::made_up_secret, store::StateFolder,
+    Error, Rehearsal, Runner, Store, Wiretap, attempt::Watcher, cluster::Scratch, egress::Egress,
+    error::Context, inputs::expand, login, rehearsal::made_up_secret, store::StateFolder,
 };
 
 /// How a refusal names the account of the whole run.
@@ -48,6 +48,21 @@ pub(crate) struct Services {
     protected: Vec<PathBuf>,
     /// The workdirs of the jobs with `workspace: write`.
     writable: Vec<PathBuf>,
+    scratch: Option<Scratch>,
+    lease: Option<Lease>,
+}
+
+/// What sets one process's part in a run apart from another's.
+pub(crate) struct Site<'a> {
+    /// Whether a job runs in this process.
+    pub(crate) takes: &'a dyn Fn(&Job) -> bool,
+    pub(crate) scratch: Option<Scratch>,
+    /// No job outlives it.
+    pub(crate) lease: Option<Lease>,
+    /// Replaces the workflow's.
+    pub(crate) max_cost: Option<Usd>,
+    /// Otherwise the run's owner is asked for each hold.
+    pub(crate) keeps_account: bool,
 }
 
 /// The services, and the threads on which they run.
@@ -64,23 +79,24 @@ impl Services {
         plan: &Arc<Plan>,
         start: &RunStart,
         earlier: Option<&Run>,
+        site: Site<'_>,
     ) -> Result<Running, Error> {
         let folder = PathBuf::from(&start.folder);
-        let to_run = still_to_run(plan, earlier);
+        let Site { takes, scratch, lease, max_cost, keeps_account } = site;
+        let mut to_run = still_to_run(plan, earlier);
+        to_run.retain(|job| takes(job));
         let rehearsal = runner.options.rehearsal.clone();
         let (gate, secrets) = if rehearsal.is_some() {
             let names = to_run.iter().flat_map(|job| &job.process.secrets);
             let secrets = names.map(|name| (name.clone(), made_up_secret(name)));
             (Gate::offline(&plan.providers)?, secrets.collect())
         } else {
-            let found = (open_gate(plan, &to_run, &folder)?, read_secrets(&to_run)?);
-            to_run.iter().try_for_each(|job| check_agent_is_installed(job))?;
-            found
+            to_run.iter().try_for_each(|job| check_needs(runner.store, job))?;
+            let own_folder =
+                scratch.as_ref().map_or(folder.clone(), |it| it.place_of(folder.clone()));
+            (open_gate(plan, &to_run, &own_folder)?, read_secrets(&to_run)?)
         };
-        let budget = Budget {
-            max_cost: earlier.and_then(|run| run.max_cost).or(plan.budget.max_cost),
-            ..plan.budget.clone()
-        };
+        let budget = Budget { max_cost: max_cost.or(plan.budget.max_cost), ..plan.budget.clone() };
         let spent = earlier
             .iter()
             .flat_map(|run| run.sends.values())
@@ -98,7 +114,10 @@ impl Services {
         let options = sekisho_sandbox::Options {
             level: runner.options.sandbox.or_else(|| recorded_level(earlier?)),
             launcher: executable.clone(),
-            cells: state.cells().join(format!("{id}-{}", std::process::id())),
+            cells: scratch.as_ref().map_or_else(
+                || state.cells().join(format!("{id}-{}", std::process::id())),
+                Scratch::cells,
+            ),
         };
         let runtime = Runtime::new().to("start threads")?;
         let sandbox = runtime.block_on(Sandbox::start(options))?;
@@ -122,14 +141,18 @@ impl Services {
                 .map(|job| expand(&job.process.workdir, &folder.join(&job.process.folder)))
                 .collect(),
             plan: plan.clone(),
-            account: Account::resume(RUN_ACCOUNT, &budget, spent),
+            account: match keeps_account {
+                true => Account::resume(RUN_ACCOUNT, &budget, spent),
+                false => Account::elsewhere(&budget),
+            },
             blobs: runner.store.blobs.clone(),
             watcher: Watcher::default(),
             propagator: Propagator::new(id, start, &mut |text| runner.observer.notice(text)),
             share_streams: runner.options.share_streams,
             exec: start.exec,
             hidden: login::files()
-                .chain([state.0.clone(), start.out.clone().into()])
+                .chain(runner.store.own_folders())
+                .chain([start.out.clone().into()])
                 .chain(usual_state)
                 .collect(),
             wiretap: runner.options.wiretap.clone(),
@@ -142,8 +165,34 @@ impl Services {
             folder,
             executable,
             secrets,
+            scratch,
+            lease,
         };
-        Ok(Running { services: Arc::new(services), runtime })
+        let services = Arc::new(services);
+        if let Some(lease) = services.lease.clone() {
+            // Whatever else this process is stuck in, its jobs are gone before another has them.
+            let services = Arc::downgrade(&services);
+            runtime.spawn(async move {
+                lease.lost().await;
+                if let Some(services) = services.upgrade() {
+                    services.sandbox.shutdown().await;
+                }
+            });
+        }
+        Ok(Running { services, runtime })
+    }
+
+    /// As a process may find on waking from a pause.
+    pub(crate) fn has_lost_lease(&self) -> bool {
+        self.lease.as_ref().is_some_and(Lease::is_lost)
+    }
+
+    /// Like [`Self::path`], but a worker's copy of the folder has no history to clone.
+    pub(crate) fn repository(&self, job: &Job, path: &str) -> PathBuf {
+        match self.scratch {
+            Some(_) => expand(path, &self.folder.join(&job.process.folder)),
+            None => self.path(job, path),
+        }
     }
 
     /// A path that the job's own workflow file gives.
@@ -151,11 +200,12 @@ impl Services {
         self.place_of(expand(path, &self.folder.join(&job.process.folder)))
     }
 
-    /// In a rehearsal, a path may lead into a copy.
+    /// In a rehearsal and on a worker, a path may lead into a copy.
     pub(crate) fn place_of(&self, path: PathBuf) -> PathBuf {
-        match &self.rehearsal {
-            Some(rehearsal) => rehearsal.copies.place_of(path),
-            None => path,
+        match (&self.rehearsal, &self.scratch) {
+            (Some(rehearsal), _) => rehearsal.copies.place_of(path),
+            (None, Some(scratch)) => scratch.place_of(path),
+            (None, None) => path,
         }
     }
 
@@ -217,16 +267,40 @@ fn recorded_level(run: &Run) -> Option<Level> {
         .find(|level| level.to_string() == run.sandbox)
 }
 
-fn open_gate(plan: &Plan, jobs: &[&Job], folder: &Path) -> Result<Gate, Error> {
+/// Whether this process could run the job, keys included.
+pub(crate) fn check_can_run(store: &Store, plan: &Plan, job: &Job) -> Result<(), Error> {
+    check_needs(store, job)?;
+    read_secrets(&[job])?;
+    gate_with_keys(plan, &[job]).map(drop)
+}
+
+fn check_needs(store: &Store, job: &Job) -> Result<(), Error> {
+    if let Some(name) = job.process.secrets.iter().find(|name| store.is_opened_by(name)) {
+        return Err(Error::Invalid(format!(
+            "job `{}` cannot have {name}, which opens Sekisho's own store: give it credentials of \
+             its own, under another name",
+            job.name
+        )));
+    }
+    check_agent_is_installed(job)?;
+    store.check_ports(job)
+}
+
+fn gate_with_keys(plan: &Plan, jobs: &[&Job]) -> Result<Gate, Error> {
     let gate = Gate::new(&plan.providers, &|name| env::var(name).ok())?;
-    let models = jobs.iter().filter_map(|job| job.kind.model().cloned());
-    let providers = || jobs.iter().flat_map(|job| &job.process.providers);
     for job in jobs {
         let logged_in = login::gate_for(job, plan, &gate)?;
         for provider in job.process.providers.iter().filter(|&provider| provider != LOCAL) {
             logged_in.as_ref().unwrap_or(&gate).check_key(provider)?;
         }
     }
+    Ok(gate)
+}
+
+fn open_gate(plan: &Plan, jobs: &[&Job], folder: &Path) -> Result<Gate, Error> {
+    let gate = gate_with_keys(plan, jobs)?;
+    let models = jobs.iter().filter_map(|job| job.kind.model().cloned());
+    let providers = || jobs.iter().flat_map(|job| &job.process.providers);
     if providers().any(|provider| provider == LOCAL) {
         // A script names its model only when it sends, so it gets those that a budget mentions.
         let budgets = jobs.iter().map(|job| &job.budget).chain([&plan.budget]);

@@ -10,11 +10,11 @@ use std::{
 };
 
 use sekisho_engine::Run;
-use sekisho_protocol::{Digest, FileRef, Message, MessageId, RunId, RunStatus};
-use sekisho_store::{Blobs, FolderBlobs, Journal, RunFilter, SqliteJournal};
+use sekisho_protocol::{FileRef, Message, MessageId, RunId, RunStatus};
+use sekisho_store::{Blobs, Cluster, FolderBlobs, Journal, RunFilter, SqliteJournal};
 use serde::de::DeserializeOwned;
 
-use crate::{Error, RunSummary, error::Context, files::restore_file, lock::Lock};
+use crate::{Error, RunSummary, backends::SharedBlobs, error::Context, files::restore_file};
 
 /// How many messages are in memory at once while a journal is read.
 const PAGE: u32 = 256;
@@ -23,6 +23,11 @@ pub struct Store {
     pub(crate) folder: StateFolder,
     pub(crate) journal: Box<dyn Journal>,
     pub(crate) blobs: Arc<dyn Blobs>,
+    /// The same journal, if it is in PostgreSQL.
+    pub(crate) cluster: Option<Cluster>,
+    /// The same files, if they are outside the state folder.
+    pub(crate) shared: Option<SharedBlobs>,
+    pub(crate) is_apart: bool,
 }
 
 /// Where things are in the state folder.
@@ -30,6 +35,15 @@ pub struct Store {
 pub(crate) struct StateFolder(pub(crate) PathBuf);
 
 impl StateFolder {
+    pub(crate) fn create(folder: &Path) -> Result<Self, Error> {
+        for part in ["blobs", "cells", "locks", "logs"] {
+            // Prompts, results and logs are nobody else's business.
+            let created = DirBuilder::new().recursive(true).mode(0o700).create(folder.join(part));
+            created.on("create the state folder", folder)?;
+        }
+        folder.canonicalize().map(Self).on("find the state folder", folder)
+    }
+
     pub(crate) fn cells(&self) -> PathBuf {
         self.0.join("cells")
     }
@@ -72,16 +86,6 @@ impl StateFolder {
         read().on("read", &self.log(attempt))
     }
 
-    /// The name may be any text.
-    pub(crate) fn lock(&self, kind: &str, name: &str) -> Lock {
-        Lock(self.0.join("locks").join(format!("{kind}-{:.32}", Digest::of(name))))
-    }
-
-    pub(crate) fn owner_lock(&self, run: RunId) -> Lock {
-        self.lock("run", &run.to_string())
-    }
-
-    /// Runners share this lock, and `gc` takes it alone, so no blob goes while one may be needed.
     pub(crate) fn blobs_lock(&self) -> Result<File, Error> {
         let path = self.0.join("blobs.lock");
         File::create(&path).on("create", &path)
@@ -102,24 +106,29 @@ impl Store {
         })
     }
 
-    /// The store that the environment names. This is the one that commands and servers use.
-    pub fn open_usual() -> Result<Self, Error> {
-        Self::open(&Self::usual_folder()?)
-    }
-
     /// A store that is wholly in `folder`, whatever the environment says.
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        for part in ["blobs", "cells", "locks", "logs"] {
-            // Prompts, results and logs are nobody else's business.
-            let created = DirBuilder::new().recursive(true).mode(0o700).create(folder.join(part));
-            created.on("create the state folder", folder)?;
-        }
-        let folder = folder.canonicalize().on("find the state folder", folder)?;
+        Self::in_folder(StateFolder::create(folder)?, None)
+    }
+
+    pub(crate) fn in_folder(folder: StateFolder, cluster: Option<Cluster>) -> Result<Self, Error> {
         Ok(Self {
-            journal: Box::new(SqliteJournal::open(&folder.join("journal.db"))?),
-            blobs: Arc::new(FolderBlobs::new(folder.join("blobs"))),
-            folder: StateFolder(folder),
+            journal: match cluster.clone() {
+                Some(cluster) => Box::new(cluster),
+                None => Box::new(SqliteJournal::open(&folder.0.join("journal.db"))?),
+            },
+            blobs: Arc::new(FolderBlobs::new(folder.0.join("blobs"))),
+            shared: None,
+            is_apart: false,
+            cluster,
+            folder,
         })
+    }
+
+    /// What no job may see.
+    pub(crate) fn own_folders(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        let shared = self.shared.as_ref().and_then(|it| Some(it.folder.as_ref()?.parent()?.into()));
+        [self.folder.0.clone()].into_iter().chain(shared)
     }
 
     /// Newest first.
@@ -184,15 +193,20 @@ impl Store {
         self.fold_with(id, drop)
     }
 
-    fn fold_with(&self, id: RunId, mut keep: impl FnMut(Message)) -> Result<Run, Error> {
+    /// The run as it was after its first message, and that message.
+    pub(crate) fn begin(&self, id: RunId) -> Result<(Run, Message), Error> {
         let first = self.journal.read(id, 0, 1)?.pop();
         let first = first.map(|line| message(id, &line)).transpose()?;
-        let mut run = first.as_ref().and_then(Run::begin).ok_or_else(|| {
+        first.and_then(|first| Some((Run::begin(&first)?, first))).ok_or_else(|| {
             Error::Invalid(format!(
                 "run {id} is finished, and `sekisho gc` has removed its messages"
             ))
-        })?;
-        first.into_iter().for_each(&mut keep);
+        })
+    }
+
+    fn fold_with(&self, id: RunId, mut keep: impl FnMut(Message)) -> Result<Run, Error> {
+        let (mut run, first) = self.begin(id)?;
+        keep(first);
         self.catch_up_with(&mut run, keep)?;
         Ok(run)
     }
@@ -230,18 +244,20 @@ impl Store {
         })
     }
 
-    pub fn has_live_owner(&self, run: RunId) -> bool {
-        self.folder.owner_lock(run).is_held()
-    }
-
     /// How many bytes an attempt has printed so far.
     pub fn log_size(&self, attempt: MessageId) -> Result<u64, Error> {
-        self.folder.log_size(attempt)
+        match &self.cluster {
+            Some(cluster) => Ok(cluster.log_size(attempt)?),
+            None => self.folder.log_size(attempt),
+        }
     }
 
     /// Up to `limit` bytes of what an attempt printed, starting at `offset`.
     pub fn read_log(&self, attempt: MessageId, offset: u64, limit: u64) -> Result<Vec<u8>, Error> {
-        self.folder.read_log(attempt, offset, limit)
+        match &self.cluster {
+            Some(cluster) => Ok(cluster.read_log(attempt, offset, limit)?),
+            None => self.folder.read_log(attempt, offset, limit),
+        }
     }
 
     /// Makes a new file at `path`, and the folders above it.

@@ -24,6 +24,8 @@ pub struct Trial {
     pub options: Options,
     /// Leave each case's state folder behind.
     pub keep: bool,
+    /// Keep a case's state on the servers that the environment names, for as long as it runs.
+    pub shared_store: bool,
 }
 
 impl Observer for History {
@@ -45,7 +47,11 @@ impl Trial {
             tempfile::Builder::new().prefix("sekisho-test-").tempdir().map_err(no_folder)?;
         let folder = scratch.path().canonicalize().map_err(no_folder)?;
         let mut report = CaseReport::new(suite, case);
-        match self.perform(&suite.workflow, case, &folder, &mut report) {
+        let open = if self.shared_store { Store::open_apart } else { Store::open };
+        let mut store = open(&folder.join("state"))?;
+        let performed = self.perform(&suite.workflow, case, &folder, &mut store, &mut report);
+        store.discard()?;
+        match performed {
             Err(error) if error.is_invalid() => report.failures.push(error.to_string()),
             other => other?,
         }
@@ -63,6 +69,7 @@ impl Trial {
         workflow: &Path,
         case: &Case,
         scratch: &Path,
+        store: &mut Store,
         report: &mut CaseReport,
     ) -> Result<(), Error> {
         let player = Arc::new(Player::open(case.replay.as_deref()).map_err(Error::Invalid)?);
@@ -84,18 +91,18 @@ impl Trial {
         rehearsal
             .state
             .extend(case.state.iter().map(|(name, it)| (name.clone(), it.clone().into())));
-        let (mut store, mut history) = (Store::open(&scratch.join("state"))?, History::default());
+        let mut history = History::default();
         let options = Options {
             rehearsal: Some(Arc::new(rehearsal)),
             wiretap: Some(player),
             ..self.options.clone()
         };
-        let runner = &mut Runner { store: &mut store, options, observer: &mut history };
+        let runner = &mut Runner { store, options, observer: &mut history };
         let new = NewRun { workflow, inputs, out: scratch.join("out"), key: None, exec: false };
         let run = runner.run(new)?;
         let run = answer(runner, &cast, run)?;
 
-        report.failures = judge(&cast, &run, &history, &store);
+        report.failures = judge(&cast, &run, &history, store);
         report.account_for(&cast, &run, &history);
         Ok(())
     }
@@ -149,7 +156,7 @@ fn misfits(case: &Case, plan: &Plan, jobs: &IndexMap<String, &Job>) -> Vec<Strin
     let state = case.state.keys().filter(|name| !plan.state.contains_key(*name)).map(|name| {
         format!("`state.{name}`: the workflow has no such key; {}", choices(plan.state.keys()))
     });
-    // A dry run has no `inputs`, and the Runner tells its user of `-i`.
+    // In a dry run, the Runner tells its user of `-i`.
     let is_missing = |name: &String, input: &Input| {
         !case.is_dry_run && input.default.is_none() && !case.inputs.contains_key(name)
     };

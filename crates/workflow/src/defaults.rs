@@ -34,7 +34,7 @@ enum Sharing {
     ByKey,
 }
 
-const KEYS: [(&str, For, Sharing); 48] = [
+const KEYS: [(&str, For, Sharing); 50] = [
     ("description", For::All, Sharing::Never),
     ("run", For::All, Sharing::Never),
     ("prompt", For::All, Sharing::Never),
@@ -73,9 +73,11 @@ const KEYS: [(&str, For, Sharing); 48] = [
     ("remember", For::All, Sharing::Never),
     ("once", For::Processes, Sharing::Never),
     ("lock", For::Processes, Sharing::Whole),
+    ("runs_on", For::Processes, Sharing::Whole),
     ("irreversible", For::Processes, Sharing::Never),
     ("budget", For::Processes, Sharing::ByKey),
     ("providers", For::Processes, Sharing::Whole),
+    ("keep_prompts", For::Processes, Sharing::Whole),
     ("env", For::Processes, Sharing::ByKey),
     ("secrets", For::Processes, Sharing::Whole),
     ("workdir", For::Processes, Sharing::Whole),

@@ -12,7 +12,9 @@ use schemars::JsonSchema;
 use sekisho_agent_cli::Definition;
 use sekisho_contract::{Check, Expr, Grade, Level, Schema, Template};
 use sekisho_protocol::{Budget, Json, ModelName, Provider, Tools, Value};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+
+use crate::{FilePattern, Network};
 
 /// A position in [`Plan::jobs`].
 pub type JobIndex = usize;
@@ -29,6 +31,7 @@ pub struct Plan {
     pub providers: BTreeMap<String, Provider>,
     /// Each key's value until a run remembers another.
     pub state: IndexMap<String, Json>,
+    pub schedule: Option<crate::Schedule>,
     pub notify: Option<Command>,
     /// In the file's order.
     pub jobs: Vec<Job>,
@@ -45,7 +48,7 @@ pub struct Input {
 }
 
 /// `Files` is a list of files; `Dir` maps each relative path to its file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum InputKind {
     String,
@@ -124,6 +127,8 @@ pub struct Job {
     pub remember: IndexMap<String, Expr>,
     pub once: Option<Expr>,
     pub lock: Option<String>,
+    /// Each as [`label`] gives it.
+    pub runs_on: Vec<String>,
     pub irreversible: bool,
 }
 
@@ -166,7 +171,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     Shell(String),
     Argv(Vec<String>),
@@ -190,6 +195,16 @@ pub struct Binding {
     pub required: bool,
     pub allow_unused: bool,
     pub schema: Option<Schema>,
+}
+
+/// A worker's label in its one spelling, or how to write it.
+pub fn label(text: &str) -> Result<String, &'static str> {
+    let label = text.trim().to_lowercase();
+    let is_fit = |c: char| !c.is_whitespace() && !c.is_control() && c != ',';
+    match !label.is_empty() && label.chars().all(is_fit) {
+        true => Ok(label),
+        false => Err("write each label as one word, such as `gpu`"),
+    }
 }
 
 /// `INPUT_<NAME>`: the variable that holds the `with` entry of this name.
@@ -222,8 +237,7 @@ pub struct Reply {
     pub schema: Option<Schema>,
     /// The schema's `x-checks`, then the job's own.
     pub checks: Vec<Check>,
-    /// Valid relative paths or globs, without `..`.
-    pub files: Vec<String>,
+    pub files: Vec<FilePattern>,
     pub owes_report: bool,
 }
 
@@ -233,6 +247,8 @@ pub struct Process {
     pub env: IndexMap<String, Template>,
     /// For an agent, the provider of its model comes first.
     pub providers: Vec<String>,
+    /// Whether the bodies of its sends are stored.
+    pub keep_prompts: bool,
     /// The folder of the job's workflow file, relative to that of the outermost one.
     pub folder: PathBuf,
     /// Relative to the workflow's folder, unless absolute.
@@ -241,6 +257,8 @@ pub struct Process {
     /// Relative to the workflow's folder, unless absolute or under `~/`.
     pub read: Vec<PathBuf>,
     pub network: Network,
+    /// The entries of `network` that wait for [`Plan::bind_hosts`].
+    pub(crate) hosts_from_inputs: Vec<Template>,
     pub secrets: Vec<String>,
     pub limits: Limits,
     pub timeout: Duration,
@@ -259,13 +277,6 @@ pub enum Workspace {
     },
     /// The clone of that job, with its change applied.
     From(JobIndex),
-}
-
-#[derive(Clone, Debug)]
-pub enum Network {
-    /// Empty, by default: the gate is the only way out.
-    Hosts(Vec<String>),
-    All,
 }
 
 /// Where unset, the sandbox's own default applies.

@@ -28,7 +28,7 @@ pub fn json_schema() -> Json {
     schema
 }
 
-pub(crate) const WORKFLOW_KEYS: [&str; 12] = [
+pub(crate) const WORKFLOW_KEYS: [&str; 13] = [
     "$schema",
     "name",
     "description",
@@ -37,6 +37,7 @@ pub(crate) const WORKFLOW_KEYS: [&str; 12] = [
     "providers",
     "agents",
     "state",
+    "schedule",
     "notify",
     "defaults",
     "jobs",
@@ -64,6 +65,8 @@ pub(crate) struct Workflow {
     pub(crate) agents: Field<Named<Arc<Definition>>>,
     /// Values that one run remembers for the next.
     pub(crate) state: Field<Named<State>>,
+    /// When `sekisho serve` starts a run: a cron expression, read in UTC unless it has a `timezone`.
+    pub(crate) schedule: Field<Either<String, Schedule>>,
     /// A command to run when a run ends or starts to wait.
     pub(crate) notify: Field<List<String>>,
     /// Values for every job that they apply to and that does not set them itself.
@@ -83,6 +86,17 @@ pub(crate) struct Input {
     /// Without it, every run must be given the input. For files, paths or globs.
     pub(crate) default: Field<Literal>,
     pub(crate) description: Field<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Schedule {
+    /// Minute, hour, day, month and weekday, such as `30 6 * * MON-FRI`.
+    pub(crate) cron: Field<String>,
+    /// An IANA name, such as `Asia/Tokyo`. By default, `UTC`.
+    pub(crate) timezone: Field<String>,
+    /// How late a run may still start, if its time was missed or held up. By default, `1h`.
+    pub(crate) catch_up: Field<Time>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -181,6 +195,8 @@ pub(crate) struct Job {
     pub(crate) once: Field<String>,
     /// The name of a mutex that the job holds, across jobs and runs.
     pub(crate) lock: Field<String>,
+    /// Labels that the job's worker must have, where there are workers.
+    pub(crate) runs_on: Field<List<String>>,
     /// The job starts at most once, and unchecked output of a model does not reach it.
     pub(crate) irreversible: Field<bool>,
 
@@ -188,6 +204,8 @@ pub(crate) struct Job {
     pub(crate) budget: Field<Budget>,
     /// Providers that the job may reach through the gate.
     pub(crate) providers: Field<List<String>>,
+    /// Whether the requests and replies of its sends are stored, for `sends --show` (true).
+    pub(crate) keep_prompts: Field<bool>,
     /// Environment variables. A value may hold `${{ expressions }}`.
     pub(crate) env: Field<Named<String>>,
     /// Variables that are passed on from the Runner's environment, and masked in logs.
@@ -198,7 +216,7 @@ pub(crate) struct Job {
     pub(crate) workspace: Field<Either<Access, GitClone>>,
     /// Further paths that the job may read.
     pub(crate) read: Field<List<String>>,
-    /// Hosts that the job may reach, or `all`.
+    /// Hosts that the job may reach, or `all`. `${{ inputs.NAME }}` gives a host, or that of a URL.
     pub(crate) network: Field<List<String>>,
     /// Limits on what the job's processes may use.
     pub(crate) limits: Field<Limits>,

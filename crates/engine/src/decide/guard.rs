@@ -24,7 +24,6 @@ impl Engine {
         let holds_locks = record.is_some()
             || job.lock.is_some()
             || matches!(job.process.workspace, Workspace::Write);
-        let about = (launch.name.clone(), launch.message.key);
         let caller = self.task(at).call.map(|call| call.caller);
         let unclaimed = if holds_locks {
             self.effect(Effect::Claim { task, job: launch.job.clone(), record });
@@ -33,7 +32,7 @@ impl Engine {
             self.effect(Effect::Launch(launch));
             None
         };
-        self.take_off(task, Flight { at, about, unclaimed, holds_locks, caller, refused_calls: 0 });
+        self.take_off(task, Flight { unclaimed, holds_locks, ..self.flight(at, caller) });
     }
 
     pub(super) fn claimed(&mut self, task: MessageId, found: Option<DoneRecord>) {

@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
 use sekisho_protocol::{
     Body, Digest, Direction, IdempotencyKey, Refusal, SchemaName, Task, Value, code,
 };
-use sekisho_workflow::{Job, Kind, Workspace};
+use sekisho_workflow::{Job, JobIndex, Kind, Workspace};
 use serde_json::json;
 
 use super::{At, Engine, nesting::check_inputs, scope::Scope};
@@ -130,17 +131,25 @@ impl Engine {
 
     /// Refuses a task that needs a result whose `ttl` has run out.
     pub(super) fn check_deadlines(&self, at: At) -> Result<(), Refusal> {
-        self.outer(at.job).map_or(Ok(()), |outer| self.check_deadlines(outer))?;
-        for needed in self.definitions[at.job].needed().map(|job| self.job(job)) {
-            if let Some(deadline) = needed.deadline.filter(|&deadline| deadline < self.now) {
-                let name = &needed.outline.name;
-                let rerun = self.rerun_from(name);
-                return Err(code::EXPIRED
-                    .because(format!("the result of `{name}` expired at {deadline:.0}: make a new one with `{rerun}`"))
-                    .with_context(json!({ "job": name, "deadline": deadline, "rerun": rerun })));
-            }
-        }
-        Ok(())
+        let passed = self.first_deadline(at).filter(|&(deadline, _)| deadline < self.now);
+        passed.map_or(Ok(()), |(deadline, job)| Err(self.expired(job, deadline)))
+    }
+
+    /// Of the results that a task needs, the one that expires first.
+    pub(super) fn first_deadline(&self, at: At) -> Option<(Timestamp, JobIndex)> {
+        let around = self.outer(at.job).and_then(|outer| self.first_deadline(outer));
+        let needed = self.definitions[at.job].needed();
+        needed.filter_map(|job| Some((self.job(job).deadline?, job))).chain(around).min()
+    }
+
+    pub(super) fn expired(&self, job: JobIndex, deadline: Timestamp) -> Refusal {
+        let name = &self.job(job).outline.name;
+        let rerun = self.rerun_from(name);
+        code::EXPIRED
+            .because(format!(
+                "the result of `{name}` expired at {deadline:.0}: make a new one with `{rerun}`"
+            ))
+            .with_context(json!({ "job": name, "deadline": deadline, "rerun": rerun }))
     }
 
     fn workspace(&self, at: At, scope: &Scope) -> Result<Option<WorkspaceSource>, Refusal> {

@@ -13,6 +13,7 @@ mod rerun;
 mod schedule;
 mod scope;
 mod sitting;
+mod workers;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -64,6 +65,10 @@ pub struct Engine {
     flights: BTreeMap<u64, Flight>,
     /// How many of those are calls.
     called_flights: usize,
+    /// How many of the rest have `runs_on`.
+    labelled_flights: usize,
+    /// If those take no slot either, how many each job may have.
+    labelled_width: Option<usize>,
     /// Nothing new starts, though what runs may finish.
     halted: bool,
     publishing: bool,
@@ -92,6 +97,7 @@ struct Flight {
     /// Kept back until its locks are held.
     unclaimed: Option<guard::Unclaimed>,
     holds_locks: bool,
+    is_labelled: bool,
     /// The attempt that called it, and whose slot it shares.
     caller: Option<MessageId>,
     refused_calls: u32,
@@ -117,6 +123,11 @@ impl Engine {
 
     pub fn into_run(self) -> Run {
         self.run
+    }
+
+    /// What has been decided so far, without starting anything.
+    pub fn into_step(self) -> (Run, Step) {
+        (self.run, self.step)
     }
 
     pub fn handle(&mut self, input: Input, now: Timestamp) {

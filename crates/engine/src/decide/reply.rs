@@ -35,7 +35,9 @@ impl Engine {
                 self.refuse(at, refusal, Prospect::Lasting);
             }
             // A call that was dropped, and has been asked for again since.
-            Outcome::Aborted { .. } if self.task(at).phase == Phase::Pending => {}
+            Outcome::Aborted { .. } | Outcome::Lost { .. }
+                if self.task(at).phase == Phase::Pending => {}
+            Outcome::Lost { started } => self.lost(at, task, started),
             Outcome::Aborted { .. } => {
                 self.rule_out_effect(at);
                 self.tell(at, Event::Abandoned {});

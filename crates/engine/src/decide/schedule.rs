@@ -110,23 +110,31 @@ impl Engine {
         self.offer_turn(at.job);
     }
 
-    fn offer_turn(&mut self, job: JobIndex) {
+    pub(super) fn offer_turn(&mut self, job: JobIndex) {
         let definition = &self.definitions[job];
         // Items that would only queue for the same lock leave the slots to other jobs.
         let is_exclusive =
             definition.lock.is_some() || matches!(definition.process.workspace, Workspace::Write);
         let parallel = definition.each.as_ref().and_then(|each| each.parallel);
-        let width = if is_exclusive { 1 } else { parallel.unwrap_or(usize::MAX) };
+        let takes_no_slot = self.takes_no_slot(job);
+        let usual = self.labelled_width.filter(|_| !definition.runs_on.is_empty());
+        let width = if is_exclusive { 1 } else { parallel.or(usual).unwrap_or(usize::MAX) };
         let lane = &mut self.lanes[job];
         if lane.has_turn || lane.ready.is_empty() || lane.flying >= width {
             return;
         }
         lane.has_turn = true;
         match definition.kind {
-            Kind::Ask(_) => self.turns.push_front(job),
+            _ if takes_no_slot => self.turns.push_front(job),
             Kind::Workflow(_) => self.entries.push_back(job),
             _ => self.turns.push_back(job),
         }
+    }
+
+    fn takes_no_slot(&self, job: JobIndex) -> bool {
+        let job = &self.definitions[job];
+        matches!(job.kind, Kind::Ask(_))
+            || (self.labelled_width.is_some() && !job.runs_on.is_empty())
     }
 
     fn next_ready(&mut self) -> Option<At> {
@@ -143,13 +151,12 @@ impl Engine {
     }
 
     fn next_turn(&mut self) -> Option<JobIndex> {
-        let has_slot = self.flights.len() - self.called_flights < self.slots;
+        let spared = self.labelled_width.map_or(0, |_| self.labelled_flights);
+        let has_slot = self.flights.len() - self.called_flights - spared < self.slots;
         match self.turns.front() {
             _ if self.halted => None,
-            // A question takes no slot, which is also why it goes to the front.
-            Some(&job) if has_slot || matches!(self.definitions[job].kind, Kind::Ask(_)) => {
-                self.turns.pop_front()
-            }
+            // One that takes no slot has gone to the front.
+            Some(&job) if has_slot || self.takes_no_slot(job) => self.turns.pop_front(),
             None if has_slot => {
                 // The latest is the innermost.
                 let position = self.entries.iter().rposition(|&job| self.has_room_to_enter(job))?;
@@ -162,14 +169,16 @@ impl Engine {
     pub(super) fn take_off(&mut self, task: MessageId, flight: Flight) {
         self.lanes[flight.at.job].flying += 1;
         self.called_flights += usize::from(flight.caller.is_some());
+        self.labelled_flights += usize::from(flight.is_labelled);
         self.flights.insert(task.seq, flight);
     }
 
     /// Frees an attempt's slot and locks. Returns its task, unless a new round has overtaken it.
     pub(super) fn land(&mut self, task: MessageId) -> Option<At> {
-        let Flight { at, about: (name, _), holds_locks, caller, .. } =
+        let Flight { at, about: (name, _), holds_locks, is_labelled, caller, .. } =
             self.flights.remove(&task.seq)?;
         self.called_flights -= usize::from(caller.is_some());
+        self.labelled_flights -= usize::from(is_labelled);
         self.stir(at.job);
         self.lanes[at.job].flying -= 1;
         self.offer_turn(at.job);

@@ -45,8 +45,24 @@ impl Engine {
         settings: Settings,
         now: Timestamp,
     ) -> Self {
+        Self::take_over(plan, run, resumption, &[], settings, now)
+    }
+
+    /// Like [`Self::resume`], where these attempts are with workers and will still be reported on.
+    pub fn take_over(
+        plan: Arc<Plan>,
+        run: Run,
+        resumption: Resumption,
+        attempts: &[MessageId],
+        settings: Settings,
+        now: Timestamp,
+    ) -> Self {
         let mut engine = Self::new(plan, run, settings, now);
         let redo = resumption.redo;
+        // Those of a cancelled run have been told to stop, so they cannot stand for a new try.
+        if !(attempts.is_empty() || redo && engine.run.cancelled) {
+            engine.adopt(attempts);
+        }
         engine.announce(engine.run.last, Event::RunResumed(resumption));
         for at in engine.all_tasks() {
             engine.take_up(at, redo);
@@ -77,6 +93,8 @@ impl Engine {
             calls: Vec::new(),
             flights: Default::default(),
             called_flights: 0,
+            labelled_flights: 0,
+            labelled_width: None,
             step: Step::default(),
             halted: false,
             publishing: false,
@@ -94,6 +112,12 @@ impl Engine {
     pub(super) fn take_up(&mut self, at: At, redo: bool) {
         let task = self.task(at);
         let again = match task.phase {
+            Phase::Running if task.issued.as_ref().is_some_and(|it| self.is_flying(it.id)) => false,
+            Phase::Pending | Phase::Running
+                if task.call.is_some_and(|it| self.is_flying(it.caller)) =>
+            {
+                task.phase == Phase::Running
+            }
             // Its caller will ask again, if it still wants to know.
             Phase::Pending | Phase::Running if task.call.is_some() => {
                 self.tell(at, Event::Abandoned {});
@@ -223,6 +247,12 @@ impl Engine {
             }
         }
         self.announce(self.run.last, Event::RunEnded { status, out });
+    }
+
+    /// The positions of the jobs whose results a run that has succeeded publishes.
+    pub fn published_jobs(plan: Arc<Plan>, run: Run) -> Vec<JobIndex> {
+        let now = run.updated_at;
+        Self::new(plan, run, Settings::default(), now).publishable()
     }
 
     /// What succeeded, less the drafts of loops and the parts of sub-workflows that never came to a

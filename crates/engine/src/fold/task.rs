@@ -26,6 +26,9 @@ pub struct TaskState {
     pub checkout: Option<Box<Checkout>>,
     pub reused_from: Option<RunId>,
     pub call: Option<Call>,
+    /// The worker that took its latest attempt.
+    pub worker: Option<Box<str>>,
+    wanted_labels: Option<Box<[String]>>,
     /// Where the jobs of its sub-workflow start, in [`super::Run::jobs`].
     pub(crate) first_inner_job: Option<usize>,
     /// Whether the latest attempt is irreversible and was launched.
@@ -103,6 +106,8 @@ impl TaskState {
             checkout: None,
             reused_from: None,
             call: None,
+            worker: None,
+            wanted_labels: None,
             first_inner_job: None,
             may_have_acted: false,
             record: None,
@@ -115,6 +120,7 @@ impl TaskState {
     pub fn status(&self) -> JobStatus {
         match self.phase {
             Phase::Pending => JobStatus::Pending,
+            Phase::Running if self.wanted_labels.is_some() => JobStatus::Waiting,
             Phase::Running | Phase::FannedOut | Phase::Entered => JobStatus::Running,
             Phase::Waiting(Wait::Resolution) => JobStatus::Unknown,
             Phase::Waiting(_) => JobStatus::Waiting,
@@ -123,6 +129,11 @@ impl TaskState {
             Phase::Skipped(_) => JobStatus::Skipped,
             Phase::Cancelled => JobStatus::Cancelled,
         }
+    }
+
+    /// If it is queued and was found to have no worker, the labels that one must have.
+    pub fn awaited_labels(&self) -> Option<&[String]> {
+        self.wanted_labels.as_deref().filter(|_| self.phase == Phase::Running)
     }
 
     /// The message that a decision on it must name. Doubt about an attempt goes by that attempt,
@@ -191,6 +202,7 @@ impl TaskState {
                 self.issued = Some(Issued { id, key, at, task: task.clone() });
                 (self.refusal, self.ended_at, self.verification) = (None, None, None);
                 (self.may_have_acted, self.record) = (false, None);
+                (self.worker, self.wanted_labels) = (None, None);
                 if task.question.is_some() { Phase::Waiting(Wait::Answer) } else { Phase::Running }
             }
             Body::Result(accepted) => {
@@ -233,6 +245,12 @@ impl TaskState {
                 (self.may_have_acted, self.record) = (*irreversible, *record)
             }
             Event::NoEffect {} => (self.may_have_acted, self.record) = (false, None),
+            Event::AwaitsWorker { labels } if is_current => {
+                self.wanted_labels = Some(labels[..].into())
+            }
+            Event::Assigned { worker } if is_current => {
+                (self.worker, self.wanted_labels) = (Some(worker[..].into()), None)
+            }
             Event::Reused { run } => self.reused_from = Some(*run),
             Event::Verified(verification) if is_current => {
                 self.verification = Some(verification.clone())
@@ -249,6 +267,7 @@ impl TaskState {
     fn requeue(&mut self, because: &Requeue) -> Phase {
         (self.retries, self.fallback) = match because {
             Requeue::Retry => (self.retries + 1, self.fallback.take()),
+            Requeue::Lost => (self.retries, self.fallback.take()),
             Requeue::Fallback(job) => (0, Some(job.clone())),
             // After a refusal, the job itself gets another chance before its fallback does.
             Requeue::Resume | Requeue::Person if self.is_concluded() => (0, None),

@@ -4,7 +4,10 @@ use sekisho_engine::{Phase, Run, TaskState, Wait};
 use sekisho_protocol::{Body, Event, Message, RunStatus};
 
 use super::{Cause, Fix, Layer, shell_word};
-use crate::History;
+use crate::{
+    History,
+    inbox::{self, Verb},
+};
 
 pub(super) fn of_run(history: &History) -> Option<Cause> {
     let run = &history.run;
@@ -42,6 +45,12 @@ pub(super) fn of_run(history: &History) -> Option<Cause> {
 
 pub(super) fn of_task(history: &History, task: &TaskState) -> Option<Cause> {
     let (run, message) = (&history.run, history.message(task.since)?);
+    if let Some(labels) = task.awaited_labels() {
+        let flags: String =
+            labels.iter().map(|it| format!(" --label {}", shell_word(it))).collect();
+        let fixes = vec![Fix::command("start one", format!("sekisho worker{flags}"))];
+        return Some(cause(message, Layer::Runner, "no_worker", "no worker can take it", fixes));
+    }
     let (layer, code, reason) = match task.phase {
         Phase::Waiting(Wait::Answer) => (Layer::Person, "unanswered", task.question()?),
         Phase::Waiting(Wait::Resolution) => (
@@ -57,27 +66,24 @@ pub(super) fn of_task(history: &History, task: &TaskState) -> Option<Cause> {
 
 /// The ways in which a person can decide a task that waits.
 pub fn decisions(run: &Run, task: &TaskState) -> Vec<Fix> {
-    let wants_json = task.issued.as_ref().is_some_and(|issued| issued.task.answer_schema.is_some());
-    let reject = ("turn it down", "reject", "");
-    let choices: &[_] = match task.phase {
-        Phase::Waiting(Wait::Answer) if wants_json => &[("answer it", "answer", " JSON"), reject],
-        Phase::Waiting(Wait::Answer) => &[("approve it", "approve", ""), reject],
-        Phase::Waiting(Wait::Escalation) => &[
-            ("have it tried again", "resolve", " --retry"),
-            ("give its result yourself", "answer", " JSON"),
-            reject,
-        ],
-        _ => &[
-            ("find out whether it took effect, and if it did, say so", "resolve", " --done"),
-            ("if it did not, have it tried again", "resolve", " --retry"),
-            ("if it did not, give it up", "resolve", " --fail"),
-        ],
-    };
     let (id, name) = (run.id, shell_word(&task.name));
-    let fix = |(advice, verb, rest): &(&str, _, _)| {
-        Fix::command(*advice, format!("sekisho {verb} {id} {name}{rest}"))
+    let is_escalated = inbox::Kind::of(task) == inbox::Kind::Escalation;
+    let fix = |choice: &Verb| {
+        let (advice, verb, rest) = match choice {
+            Verb::Approve => ("approve it", "approve", ""),
+            Verb::Reject => ("turn it down", "reject", ""),
+            Verb::Answer if is_escalated => ("give its result yourself", "answer", " JSON"),
+            Verb::Answer => ("answer it", "answer", " JSON"),
+            Verb::Done => {
+                ("find out whether it took effect, and if it did, say so", "resolve", " --done")
+            }
+            Verb::Retry if is_escalated => ("have it tried again", "resolve", " --retry"),
+            Verb::Retry => ("if it did not, have it tried again", "resolve", " --retry"),
+            Verb::Fail => ("if it did not, give it up", "resolve", " --fail"),
+        };
+        Fix::command(advice, format!("sekisho {verb} {id} {name}{rest}"))
     };
-    choices.iter().map(fix).collect()
+    inbox::choices(task).iter().map(fix).collect()
 }
 
 fn cause(message: &Message, layer: Layer, code: &str, reason: &str, fixes: Vec<Fix>) -> Cause {

@@ -31,6 +31,7 @@ impl<'a> Stops<'a> {
         let mut stops = Self { concerns_run: asked.is_none_or(is_unfinished), ..Self::default() };
         let has_news = |task: &&TaskState| {
             matches!(task.phase, Phase::Waiting(_) | Phase::Refused { .. })
+                || task.awaited_labels().is_some()
                 || (task.accepted().is_some()
                     && task.issued.as_ref().is_some_and(|issued| issued.task.attempt > 1))
         };

@@ -6,6 +6,7 @@ mod collect;
 mod connect;
 mod coverage;
 mod evidence;
+mod keeper;
 mod launch;
 mod ledger;
 mod output;
@@ -48,6 +49,8 @@ struct Attempt<'a> {
     cell: Cell,
     /// Its way through the gate, if it may reach a model.
     session: Option<Session>,
+    /// Stores what goes that way, unless that is turned off.
+    keeper: Option<keeper::Keeper>,
     /// That way leads to a subscription.
     has_login: bool,
     egress: Egress,
@@ -153,6 +156,7 @@ pub(crate) async fn perform(
         ),
         secrets: &secrets,
         session: None,
+        keeper: None,
         calls: None,
         has_login: false,
         env: Vec::new(),
@@ -165,9 +169,7 @@ pub(crate) async fn perform(
     };
     let ended = unless_stopped(attempt.run(stand_in), &mut stop).await;
     attempt.cell.kill().await;
-    if let Some(session) = &attempt.session {
-        session.settle().await;
-    }
+    attempt.disconnect().await;
     finish(ended.unwrap_or_else(|stop| stop.outcome(attempt.launched_at.is_some())));
 }
 
@@ -204,6 +206,9 @@ impl Attempt<'_> {
                 }
                 _ => unreachable!("a question is never launched"),
             };
+            if self.services.has_lost_lease() {
+                return Err(Stop::Aborted);
+            }
             self.take_turn(invocation).await?;
             self.write_patch().await?;
             // Another turn is another start, which an irreversible job never gets unasked.

@@ -93,7 +93,7 @@ impl<'a> Attempt<'a> {
 
     async fn check_out(&mut self, source: &WorkspaceSource, inputs: &Place) -> Result<(), Stop> {
         let (clone, repo) =
-            (self.cell.folder(Folder::Workspace), self.services.path(self.job, &source.repo));
+            (self.cell.folder(Folder::Workspace), self.services.repository(self.job, &source.repo));
         let repo = match &self.services.rehearsal {
             Some(rehearsal) => rehearsal.repositories.source(repo, &self.services.hidden).await?,
             None => repo,

@@ -70,6 +70,7 @@ impl<'a> Lowering<'a, '_, '_> {
             stop_if: self.expression(&written.stop_if, Role::Verdict),
             once: self.expression(&written.once, Role::Once),
             lock: self.word(&written.lock, "lock"),
+            runs_on: written.runs_on.items().filter_map(|label| self.label(label)).collect(),
             kind,
             with,
             condition,

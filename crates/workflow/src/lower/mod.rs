@@ -8,6 +8,7 @@ mod inputs;
 mod job;
 mod process;
 mod reply;
+mod schedule;
 mod schemas;
 
 use std::{
@@ -42,6 +43,7 @@ pub(crate) struct Surroundings<'a> {
     pub(crate) stem: &'a str,
     /// Relative to that of the outermost workflow.
     pub(crate) folder: &'a str,
+    pub(crate) is_inner: bool,
     pub(crate) options: &'a Options,
     pub(crate) inners: &'a Inners<'a>,
     /// Those of the outermost workflow, and of those within this one.
@@ -103,11 +105,13 @@ pub(crate) fn lower<'a>(
     let state = workflow.state.entries().map(|(name, state)| {
         (name.value.clone(), state.get().map(|state| state.default.clone()).unwrap_or_default())
     });
+    let inputs = lowering.inputs(&workflow.inputs);
     let plan = Plan {
         has_own_name: !workflow.name.is_absent(),
         name: lowering.word(&workflow.name, "name").unwrap_or_else(|| around.stem.to_owned()),
         description: workflow.description.cloned(),
-        inputs: lowering.inputs(&workflow.inputs),
+        schedule: lowering.schedule(&workflow.schedule, &inputs),
+        inputs,
         budget: workflow.budget.cloned().unwrap_or_default(),
         providers,
         state: state.collect(),
@@ -219,6 +223,12 @@ impl<'a> Lowering<'a, '_, '_> {
         let text = field.at()?;
         self.require_text(text.span, &text.value, key);
         Some(self.literal(text, key))
+    }
+
+    fn label(&mut self, text: &At<String>) -> Option<String> {
+        let label = crate::label(&self.literal(text, "runs_on"));
+        let message = || format!("`{}` cannot be a label", text.value);
+        label.map_err(|fix| self.problems.add(Code::InvalidValue, text.span, message(), fix)).ok()
     }
 
     fn require_text(&mut self, span: Span, text: &str, key: &str) {
