@@ -1,9 +1,11 @@
 #!/bin/sh
-# Installs the providers' official Python clients, which the gate's tests drive, under DIR.
+# Installs official Python clients under DIR: the providers', which the gate's tests drive, and
+# those of CloudEvents, MCP and OTLP, which read what Sekisho writes.
 set -eu
 
 dir=${1:?usage: clients.sh DIR}/clients
 packages="anthropic==2.25.0 google-genai==3.12.0 openai==3.77.0"
+packages="$packages cloudevents==2.2.0 grpcio==1.86.1 mcp==2.4.1 opentelemetry-proto==1.46.2"
 
 if [ "$(cat "$dir/installed" 2>/dev/null)" != "$packages" ]; then
     rm -rf "$dir"
