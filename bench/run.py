@@ -44,10 +44,15 @@ def script(name: str, bench: Bench, *arguments: str) -> None:
         raise Failure(f"{name} exited with {exit_code}")
 
 
-def gate(bench: Bench) -> None:
+def gate(bench: Bench, *tables: str) -> None:
     peers = bench.installed("gateways")
-    arguments = ["--rounds", str(bench.rounds), "--seconds", "2"]
+    arguments = [*tables, "--rounds", str(bench.rounds), "--seconds", "2"]
     script("gate.py", bench, *arguments, *(["--peers", str(peers)] if peers else []))
+
+
+def reading(bench: Bench) -> None:
+    runs, jobs = bench.sized(10_000), bench.sized(20_000)
+    script("reading.py", bench, "--runs", str(runs), "--jobs", str(jobs))
 
 
 def cluster(bench: Bench) -> None:
@@ -67,16 +72,20 @@ COMPARISONS: dict[str, Callable[[Bench], list[Comparison]]] = {
 }
 # Each of these prints its own.
 TABLES: dict[str, Callable[[Bench], None]] = {
-    "gate": gate,
+    "gate": lambda bench: gate(bench, "rates"),
+    "gate-wide": lambda bench: gate(bench, "streams", "conversation"),
     "commands": wide.commands,
     "check": partial(script, "check.py"),
     "many-jobs": wide.many_jobs,
     "large-file": wide.large_file,
     "small-files": wide.small_files,
-    "reading": partial(script, "reading.py"),
+    "reading": reading,
     "cluster": cluster,
 }
-GROUPS = {"peers": [*COMPARISONS, "gate"], "wide": ["many-jobs", "large-file", "small-files"]}
+GROUPS = {
+    "peers": [*COMPARISONS, "gate"],
+    "wide": ["many-jobs", "large-file", "small-files", "gate-wide", "reading"],
+}
 
 
 def report(bench: Bench, rows: list[str]) -> bool:
