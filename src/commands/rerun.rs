@@ -7,12 +7,14 @@ use super::{RunName, check::checked, sitting::Sitting};
 use crate::error::{Failure, Result};
 
 /// Start a new run with today's workflow, reusing an earlier run's inputs and results
+///
+/// A job is done again if it has no result, was edited, or follows one that is done again.
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
     run: RunName,
-    /// Do this job again, and all that follows it
-    #[arg(long, value_name = "JOB", required = true)]
+    /// Also do this job again, and all that follows it
+    #[arg(long, value_name = "JOB")]
     from: Vec<String>,
     /// Let this irreversible job be done a second time
     #[arg(long, value_name = "JOB")]

@@ -143,6 +143,43 @@ jobs:
 }
 
 #[test]
+fn a_rerun_redoes_what_was_edited_and_what_follows_it() {
+    let workflow = r#"
+jobs:
+  a: { run: echo one, timeout: 1m, with: { id: run.id }, env: { TONE: plain } }
+  b: { run: sekisho call helper 1, delegates: { helper: {} } }
+  helper: { on_demand: true, run: echo help }
+  c: { workflow: inner.yaml }
+  d: { with: { n: jobs.c.result.n }, run: echo }
+  e: { needs: [a], run: echo }
+"#;
+    let inner = "inputs: { x: { default: red } }
+jobs: { i: { with: { x: inputs.x }, run: echo inner } }
+outputs: { n: size(jobs.i.result) }";
+    for (old, new, redone) in [
+        ("1m", "2m", ""),
+        ("echo one", "echo two", "a e"),
+        ("run.id", "run.date", "a e"),
+        ("plain", "dry", "a e"),
+        ("echo help", "echo more", "b"),
+        ("echo inner", "echo other", "c/i d"),
+        ("red", "blue", "c/i d"),
+        ("size(", "1 + size(", "d"),
+    ] {
+        let project = Project::new(workflow).file("flow/inner.yaml", inner);
+        project.run(&[]).exits(0);
+        project.write("flow/workflow.yaml", workflow.replace(old, new));
+        project.write("flow/inner.yaml", inner.replace(old, new));
+
+        let rerun = project.sekisho(&["rerun", "last"]).exits(0);
+
+        let is_redone = |job: &&str| !rerun.stderr.contains(&format!("reused     {job} "));
+        let found: Vec<_> = ["a", "b", "c/i", "d", "e"].into_iter().filter(is_redone).collect();
+        assert_eq!(found.join(" "), redone, "{new}\n{}", rerun.stderr);
+    }
+}
+
+#[test]
 fn gc_spares_what_can_be_resumed_and_what_other_runs_rely_on() {
     let outside = Outside::start();
     let note = r#"  note: { with: { invoice: inputs.invoice }, run: 'echo "$INPUT_INVOICE" > "$SEKISHO_STAGING/n"', files: [n] }"#;

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// How to start an agent CLI, read its output and resume it.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "AgentDefinition")]
 pub struct Definition {
@@ -77,7 +77,7 @@ fn every_api() -> Vec<Api> {
     vec![Api::OpenAi, Api::Anthropic, Api::Gemini]
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "AgentResume")]
 pub(crate) struct Resume {
@@ -88,7 +88,7 @@ pub(crate) struct Resume {
     pub(crate) stdin: Option<Text>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "AgentVariant")]
 pub(crate) struct Variant {
@@ -107,7 +107,7 @@ pub(crate) struct Variant {
 }
 
 /// Every field that is given must hold.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "AgentCondition")]
 pub(crate) struct Condition {
@@ -119,7 +119,7 @@ pub(crate) struct Condition {
     pub(crate) delegates: Option<bool>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<Text>")]
 #[schemars(inline)]
 pub(crate) struct Command(pub(crate) Vec<Text>);

@@ -21,6 +21,7 @@ pub(crate) enum Variable {
     BaseUrl,
     ApiKey,
     Staging,
+    Inputs,
     Workdir,
     Home,
     InputLimit,
@@ -49,11 +50,11 @@ impl FromStr for Variable {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String", bound = "P: FromStr<Err: std::fmt::Display>")]
 pub(crate) struct Text<P = Variable>(Vec<Piece<P>>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Piece<P> {
     Literal(String),
     Placeholder(P),
@@ -136,7 +137,7 @@ pub(crate) fn plain(value: Json) -> String {
 
 /// Any value, with placeholders in its strings and keys. It is filled in as a value and serialised
 /// afterwards, so that the file's own syntax quotes whatever went in.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Json")]
 #[schemars(with = "Json", inline)]
 pub(crate) enum Document {

@@ -12,7 +12,7 @@ use crate::{Definition, template::Text};
 const MAX_FINAL_MESSAGE_MIB: usize = 16;
 
 /// What one kind of JSON line means. The first rule that matches a line applies.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "AgentOutputRule")]
 pub(crate) struct Rule {
@@ -32,7 +32,7 @@ pub(crate) struct Rule {
 }
 
 /// `a.b ?? c.0`: the first of these dotted paths that leads to something.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct Field(Vec<String>);
 
 impl FromStr for Field {

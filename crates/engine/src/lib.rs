@@ -6,6 +6,7 @@
 
 mod decide;
 mod definition;
+mod edited;
 mod fold;
 mod graph;
 mod step;

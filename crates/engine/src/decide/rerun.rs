@@ -3,16 +3,22 @@
 use std::collections::HashSet;
 
 use sekisho_protocol::{Event, RunId, TaskName, code};
-use sekisho_workflow::{JobIndex, Plan};
+use sekisho_workflow::{JobIndex, Options, Plan, load};
 use serde_json::json;
 
 use super::{At, Engine};
-use crate::{JobState, Prospect, Run, TaskState, graph::Graph};
+use crate::{
+    JobState, Prospect, Run, TaskState,
+    edited::{edited_jobs, with_users},
+    graph::Graph,
+};
 
 pub(super) struct Precedent {
     run: Run,
     /// For each job of the outermost workflow, whether it is at or after `--from`.
     redone: Vec<bool>,
+    /// The paths of the jobs whose definitions have changed since.
+    edited: HashSet<String>,
     /// The paths of the jobs that took effect in it, or may have.
     acted: HashSet<String>,
 }
@@ -27,7 +33,12 @@ impl Precedent {
             .filter(|job| has_acted(job))
             .map(|job| job.whole.name.path())
             .collect();
-        Self { run: earlier, redone: graph.descendants(with_callers(plan, outermost)), acted }
+        // Both plans have today's `--model`, which is thus no edit.
+        let model = run.start.model.as_ref().and_then(|model| model.parse().ok());
+        let before = load(&earlier.start.entry, &earlier.start.definitions, &Options { model });
+        let edited = edited_jobs(plan, before.plan.as_ref());
+        let redone = graph.descendants(with_users(plan, outermost.collect()));
+        Self { run: earlier, redone, edited, acted }
     }
 }
 
@@ -46,7 +57,8 @@ impl Engine {
 
         let outermost = self.outer_names(at.job).last().unwrap_or(&task.name);
         let is_redone =
-            self.find(outermost).is_some_and(|outermost| precedent.redone[outermost.job]);
+            self.find(outermost).is_some_and(|outermost| precedent.redone[outermost.job])
+                || precedent.edited.contains(&task.name.path());
         let reusable =
             same.filter(|earlier| !is_redone && self.still_stands(at, earlier, &precedent.run));
         let reusable = reusable.and_then(|it| Some((it.accepted()?.clone(), it.checkout.clone())));
@@ -90,10 +102,10 @@ impl Engine {
 
     /// So that what follows a sub-workflow in which nothing was done anew is reused too.
     pub(super) fn mark_if_all_reused(&mut self, outer: At, mut inner: std::ops::Range<JobIndex>) {
-        let Some(earlier) = self.precedent.as_ref().map(|precedent| &precedent.run) else { return };
-        let had_succeeded =
-            earlier.task(&self.task(outer).name).is_some_and(TaskState::has_succeeded);
-        if had_succeeded
+        let Some(Precedent { run: earlier, edited, .. }) = &self.precedent else { return };
+        let name = &self.task(outer).name;
+        if earlier.task(name).is_some_and(TaskState::has_succeeded)
+            && !edited.contains(&name.path())
             && self.has_the_same_inputs(inner.start, earlier)
             && !inner.any(|job| self.job(job).has_fresh_result)
         {
@@ -149,19 +161,6 @@ impl Engine {
             .with_context(json!({ "run": done_in, "rerun": rerun }));
         self.refuse(at, refusal, Prospect::Lasting);
     }
-}
-
-/// A callee is done again only by being called again.
-fn with_callers(plan: &Plan, jobs: impl Iterator<Item = JobIndex>) -> HashSet<JobIndex> {
-    let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(jobs));
-    while let Some(job) = pending.pop() {
-        if found.insert(job) {
-            let calls_it =
-                |caller: &JobIndex| plan.jobs[*caller].delegates.iter().any(|it| it.job == job);
-            pending.extend((0..plan.jobs.len()).filter(calls_it));
-        }
-    }
-    found
 }
 
 fn has_acted(job: &JobState) -> bool {
