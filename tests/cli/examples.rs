@@ -55,7 +55,23 @@ fn every_example_passes_its_tests_offline_and_says_what_was_mocked() {
     assert_eq!(proof("it reads a note"), "answer replayed");
 }
 
-/// The control for the last: each edit is to a part that the report does not call mocked.
+#[test]
+#[ignore = "needs python3 and git"]
+fn every_example_passes_a_dry_run() {
+    let examples = repository().join("examples").display().to_string();
+
+    let run = Project::new("").sekisho(&["test", &examples, "--dry-run", "--json"]);
+
+    let report = run.exits(0).json();
+    let mut cases = report["cases"].as_array().unwrap().iter();
+    let podcast = &cases.find(|case| case["jobs"]["speak"].is_object()).unwrap()["jobs"];
+    assert_eq!(
+        (&podcast["collect"]["how"], &podcast["review"]["generated"]),
+        (&json!("real"), &json!(true))
+    );
+}
+
+/// The control for the first: each edit is to a part that the report does not call mocked.
 #[test]
 #[ignore = "needs python3"]
 fn an_example_that_is_broken_fails_its_tests() {

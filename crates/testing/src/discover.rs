@@ -1,7 +1,7 @@
 //! Finds test files, and the workflows that they are of.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -58,6 +58,20 @@ pub fn discover(path: &Path) -> Found {
 }
 
 impl Found {
+    /// Each once, with or without tests.
+    pub fn workflows(&self) -> BTreeSet<&PathBuf> {
+        self.suites.iter().map(|suite| &suite.workflow).chain(&self.untested).collect()
+    }
+
+    /// A dry run of each workflow, in place of its cases. `inputs` are as on the command line.
+    pub fn dry_runs(&self, inputs: &[(String, String)]) -> Self {
+        let dry_run = |workflow: &PathBuf| {
+            let tests = self.suites.iter().find(|suite| suite.workflow == *workflow);
+            Suite::dry_run(workflow.clone(), tests, inputs.to_vec())
+        };
+        Self { suites: self.workflows().into_iter().map(dry_run).collect(), ..Self::default() }
+    }
+
     fn read(&mut self, file: &Path, named: Option<&Path>) {
         match Suite::read(file, named) {
             Ok(suite) => self.suites.push(suite),

@@ -24,6 +24,7 @@ pub(crate) enum Mock {
 pub(crate) struct Reply {
     pub(crate) files: IndexMap<String, Vec<u8>>,
     script: String,
+    has_content: bool,
 }
 
 /// The parts are not looked into: that is for the contract.
@@ -50,7 +51,8 @@ impl Mock {
             Json::Null => Written::default(),
             _ => decode(json)?,
         };
-        let mut reply = Reply::default();
+        let has_content = !written.files.is_empty() || written.run.is_some();
+        let mut reply = Reply { has_content, ..Reply::default() };
         for (name, content) in written.files {
             let path = name.trim_start_matches("./");
             let mut parts = Path::new(path).components();
@@ -69,6 +71,11 @@ impl Mock {
         let lines = run.into_iter().chain(exit.map(|status| format!("exit {status}")));
         reply.script = lines.collect::<Vec<_>>().join("\n");
         Ok(Self::Written(reply))
+    }
+
+    /// Whether it leaves a file or runs a script, which a generated mock cannot stand in for.
+    pub(crate) fn has_content(&self) -> bool {
+        matches!(self, Self::Written(Reply { has_content: true, .. }))
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Suite {
     pub file: Option<PathBuf>,
     pub workflow: PathBuf,
     pub cases: Vec<Case>,
+    /// What stands at the top of the file.
+    shared: Case,
 }
 
 type Named = IndexMap<String, Json>;
@@ -54,11 +56,28 @@ struct WrittenCase {
 }
 
 impl Suite {
-    /// One case, in which everything that needs a mock has a generated one.
-    pub fn dry_run(workflow: PathBuf, typed_inputs: Vec<(String, String)>) -> Self {
-        let name = "dry run".to_owned();
-        let case = Case { name, typed_inputs, is_dry_run: true, generate: true, ..Case::default() };
-        Self { file: None, workflow, cases: vec![case] }
+    /// One case, in which everything that needs a mock has a generated one. What no schema can
+    /// give comes from the top of `tests`: inputs, and the mocks that have content.
+    pub(crate) fn dry_run(
+        workflow: PathBuf,
+        tests: Option<&Self>,
+        typed_inputs: Vec<(String, String)>,
+    ) -> Self {
+        let Case { places, mut inputs, mut mocks, .. } =
+            tests.map(|tests| tests.shared.clone()).unwrap_or_default();
+        inputs.retain(|name, _| typed_inputs.iter().all(|(typed, _)| typed != name));
+        mocks.0.retain(|entry| entry.turns.iter().any(Mock::has_content));
+        let case = Case {
+            name: "dry run".to_owned(),
+            is_dry_run: true,
+            generate: true,
+            places,
+            inputs,
+            typed_inputs,
+            mocks,
+            ..Case::default()
+        };
+        Self { file: None, workflow, cases: vec![case], shared: Case::default() }
     }
 
     /// `named` is the workflow file that the user asked to test, if they named one.
@@ -97,7 +116,12 @@ impl Suite {
         if cases.is_empty() {
             return Err("`cases` is empty: add one".to_owned());
         }
-        Ok(Self { file: Some(file.to_owned()), workflow, cases: cases.into_values().collect() })
+        Ok(Self {
+            file: Some(file.to_owned()),
+            workflow,
+            cases: cases.into_values().collect(),
+            shared,
+        })
     }
 }
 
