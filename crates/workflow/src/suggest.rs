@@ -41,15 +41,19 @@ impl Speller {
         if name.len() > LONGEST_NAME {
             return None;
         }
-        let fold = |name: &str| name.to_lowercase().replace('-', "_");
-        let name = fold(name);
+        let (letters, name) = (letters_of(name), String::from_iter(folded(name)));
         let tolerance = (name.chars().count() / 3).max(1);
+        // Each letter that only one of two names has takes an edit, and most names differ in many.
+        let may_be_near = |other: u128| {
+            (letters & !other).count_ones().max((other & !letters).count_ones()) as usize
+                <= tolerance
+        };
         let allowed = known.take(SHORT_LIST + self.comparisons_left);
         let mut compared = 0_usize;
         let nearest = allowed
             .inspect(|_| compared += 1)
-            .filter(|known| known.len() <= LONGEST_NAME)
-            .map(|known| (strsim::osa_distance(&name, &fold(known)), known))
+            .filter(|known| known.len() <= LONGEST_NAME && may_be_near(letters_of(known)))
+            .map(|known| (strsim::osa_distance(&name, &String::from_iter(folded(known))), known))
             .filter(|(distance, _)| *distance <= tolerance && *distance < name.chars().count())
             .min_by_key(|(distance, _)| *distance);
         self.comparisons_left -= compared.saturating_sub(SHORT_LIST);
@@ -70,6 +74,15 @@ impl Speller {
             (None, _) => otherwise.to_owned(),
         }
     }
+}
+
+fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.chars().flat_map(char::to_lowercase).map(|c| if c == '-' { '_' } else { c })
+}
+
+/// A bit for each letter. Those outside ASCII share bits, which only lets more names be compared.
+fn letters_of(name: &str) -> u128 {
+    folded(name).fold(0, |letters, c| letters | 1 << (u32::from(c) % u128::BITS))
 }
 
 pub(crate) fn synonym(name: &str, known: &[&str]) -> Option<&'static str> {

@@ -1,14 +1,13 @@
 //! A serde deserializer over [`Node`]s, which reports mistakes in the user's words.
 
-use std::{collections::HashSet, fmt};
+use std::fmt;
 
-use sekisho_protocol::Json;
 use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, SeqAccess,
     Visitor, value::MapAccessDeserializer,
 };
 
-use super::{Content, Entry, Node, node::common_slip};
+use super::{Content, Entry, Node, mistake::common_slip};
 use crate::{
     diagnostic::{Code, Problems},
     source::Span,
@@ -35,6 +34,9 @@ pub(crate) fn decode<T: DeserializeOwned>(node: &Node, problems: &mut Problems) 
 /// Reports each key that is not `known`, and drops it or, where it is a near miss, corrects it, so
 /// that one slip is not also reported as all that follows from it.
 pub(crate) fn keep_known_keys(entries: &mut Vec<Entry>, known: &[&str], problems: &mut Problems) {
+    if entries.iter().all(|entry| known.contains(&&*entry.key)) {
+        return;
+    }
     let corrections = correct_keys(entries, known, problems);
     let corrected = entries.drain(..).zip(corrections);
     *entries = corrected.filter_map(|(e, key)| Some(Entry { key: key?.to_owned(), ..e })).collect();
@@ -47,15 +49,16 @@ fn correct_keys<'k>(
 ) -> Vec<Option<&'k str>> {
     let exact = |entry: &Entry| known.iter().copied().find(|key| *key == entry.key);
     let mut keys: Vec<_> = entries.iter().map(exact).collect();
-    let mut taken: HashSet<_> = keys.iter().flatten().copied().collect();
+    let mut taken: Vec<_> = keys.iter().flatten().copied().collect();
     for (entry, key) in entries.iter().zip(&mut keys).filter(|(_, key)| key.is_none()) {
         let (name, choices) = (&entry.key, known.iter().copied());
         let fix = match suggest::synonym(name, known) {
             Some(ours) => format!("did you mean `{ours}`?"),
             None if let Some(fix) = common_slip(name) => fix.to_owned(),
             None => {
-                *key =
-                    problems.speller.nearest(name, choices.clone()).filter(|key| taken.insert(key));
+                let nearest = problems.speller.nearest(name, choices.clone());
+                *key = nearest.filter(|key| !taken.contains(key));
+                taken.extend(*key);
                 problems.speller.advice(name, choices, "remove it")
             }
         };
@@ -160,9 +163,9 @@ impl<'a> Decoder<'a> {
 
     /// Quotes around a number change nothing where only a number can be meant.
     fn number(&self) -> Option<serde_json::Number> {
-        match &self.node.content {
-            Content::Plain(value, _) => value.as_number().cloned(),
-            _ => self.node.text()?.trim().parse().ok(),
+        match self.node.typed() {
+            Some(value) => value.as_number().cloned(),
+            None => self.node.text()?.trim().parse().ok(),
         }
     }
 }
@@ -195,10 +198,10 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match &self.node.content {
             Content::Null => visitor.visit_unit(),
-            Content::Text(text) | Content::Plain(Json::Null, text) => visitor.visit_str(text),
-            Content::Plain(value, _) => {
-                value.clone().deserialize_any(visitor).map_err(de::Error::custom)
-            }
+            Content::Text(text) | Content::Plain(text) => match self.node.typed() {
+                Some(value) => value.deserialize_any(visitor).map_err(de::Error::custom),
+                None => visitor.visit_str(text),
+            },
             Content::List(_) => self.deserialize_seq(visitor),
             Content::Map(_) => self.deserialize_map(visitor),
         }
@@ -271,7 +274,7 @@ impl<'de> Deserializer<'de> for Decoder<'_> {
             return self.deserialize_seq(visitor);
         }
         let form = match self.node.content {
-            Content::Text(_) | Content::Plain(..) => SCALAR,
+            Content::Text(_) | Content::Plain(_) => SCALAR,
             Content::List(_) | Content::Null => LIST,
             Content::Map(_) => MAP,
         };
@@ -365,7 +368,7 @@ impl<'de, 'a, I: Iterator<Item = (&'a str, &'a Entry)>> MapAccess<'de> for Entri
     ) -> Result<Option<S::Value>, Error> {
         let Some((key, entry)) = self.entries.next() else { return Ok(None) };
         self.value = Some(&entry.value);
-        let node = Node { span: entry.key_span, content: Content::Text(key.to_owned()) };
+        let node = Node { span: entry.key_span, content: Content::Text(key.into()) };
         Decoder { node: &node, problems: self.problems }.read(seed).map(Some)
     }
 

@@ -24,7 +24,8 @@ pub(crate) enum Field<T> {
     Absent,
     /// Already reported.
     Broken,
-    Valid(At<T>),
+    /// Boxed, since most of the many fields of a job are absent.
+    Valid(Box<At<T>>),
 }
 
 impl<T> Field<T> {
@@ -129,7 +130,7 @@ impl<T: DeserializeOwned> Probe for At<T> {
 
 impl<T: DeserializeOwned> Probe for Field<T> {
     fn read<'de, A: SeqAccess<'de>>(span: Span, form: usize, node: A) -> Result<Self, A::Error> {
-        Ok(At::read(span, form, node).map_or(Self::Broken, Self::Valid))
+        Ok(At::read(span, form, node).map_or(Self::Broken, |at| Self::Valid(at.into())))
     }
 }
 

@@ -6,8 +6,11 @@
 
 mod decode;
 mod field;
+mod mistake;
 mod node;
+mod parse;
 
 pub(crate) use decode::{decode, keep_known_keys};
 pub(crate) use field::{At, Either, Field, List, Literal, Named};
-pub(crate) use node::{Content, Entry, Node, escape_json, parse};
+pub(crate) use node::{Content, Entry, Node};
+pub(crate) use parse::{escape_json, parse};
