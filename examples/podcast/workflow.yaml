@@ -15,7 +15,7 @@ jobs:
   fetch:
     run: curl -fsSL --url "$INPUT_URL" -o "$SEKISHO_STAGING/news.xml"
     with: { url: inputs.news }
-    network: ["localhost:8000"]
+    network: ["${{ inputs.news }}"]
     files: [news.xml]
     timeout: 1m
     retries: 2

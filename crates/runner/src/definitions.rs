@@ -7,7 +7,8 @@ use std::{
     sync::Arc,
 };
 
-use sekisho_protocol::{ModelName, RunStart};
+use indexmap::IndexMap;
+use sekisho_protocol::{ModelName, RunStart, Value};
 use sekisho_workflow::{Loaded, MAX_FILE_BYTES, Options, Plan, Sources, USUAL_NAMES};
 use walkdir::WalkDir;
 
@@ -55,15 +56,21 @@ impl Workflow {
 }
 
 /// The plan that a run started with.
-pub(crate) fn stored_plan(start: &RunStart) -> Result<Arc<Plan>, Error> {
+pub fn stored_plan(start: &RunStart) -> Result<Arc<Plan>, Error> {
     let options = Options { model: start.model.as_ref().and_then(|model| model.parse().ok()) };
     let mut loaded = sekisho_workflow::load(&start.entry, &start.definitions, &options);
-    loaded.plan.take().map(Arc::new).ok_or_else(|| {
+    let mut plan = loaded.plan.take().ok_or_else(|| {
         let problems = loaded.render(&start.folder, false);
         Error::Invalid(format!(
             "the run's workflow no longer passes `check`: mend it and `rerun`\n{problems}"
         ))
-    })
+    })?;
+    bind_hosts(&mut plan, &start.inputs)?;
+    Ok(Arc::new(plan))
+}
+
+pub(crate) fn bind_hosts(plan: &mut Plan, inputs: &IndexMap<String, Value>) -> Result<(), Error> {
+    plan.bind_hosts(Value::map(inputs.clone())).map_err(|error| Error::Invalid(error.to_string()))
 }
 
 /// Paths are recorded in JSON, so they must be text.

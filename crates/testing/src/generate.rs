@@ -17,7 +17,7 @@ const MAX_VARIANTS: usize = 1000;
 pub(crate) fn reply(launch: &Launch) -> Result<Reply, String> {
     let mut reply = Reply::default();
     for pattern in &launch.job.reply.files {
-        let name = name_matching(pattern);
+        let name = name_matching(pattern.as_str());
         let content = if name.ends_with(".json") { "{}" } else { TEXT };
         reply.files.insert(name, format!("{content}\n").into());
     }
@@ -131,7 +131,7 @@ fn name_matching(glob: &str) -> String {
     static WILDCARD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\*+|\?|\[[!^][^\]]*\]|\[(.)[^\]]*\]|\{([^,}]*)[^}]*\}").expect("it is valid")
     });
-    let name = WILDCARD.replace_all(glob.trim_start_matches("./"), |found: &Captures| {
+    let name = WILDCARD.replace_all(glob, |found: &Captures| {
         let any = if found[0].starts_with('*') { TEXT } else { "x" };
         found.get(1).or(found.get(2)).map_or(any, |first| first.as_str()).to_owned()
     });

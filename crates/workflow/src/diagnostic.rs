@@ -48,6 +48,7 @@ pub enum Code {
     IgnoredKey,
     InvalidValue,
     InvalidName,
+    InvalidSchedule,
 
     NameCollision,
     ReservedVariable,

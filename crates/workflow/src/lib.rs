@@ -14,8 +14,11 @@ mod draft;
 mod graph;
 mod lower;
 mod nesting;
+mod network;
+mod pattern;
 mod plan;
 mod render;
+mod schedule;
 mod source;
 mod suggest;
 mod syntax;
@@ -31,7 +34,10 @@ pub use crate::{
     diagnostic::{Code, Diagnostic, Severity},
     diagram::{Edge, EdgeKind},
     nesting::USUAL_NAMES,
+    network::{Network, NoHost},
+    pattern::FilePattern,
     plan::*,
+    schedule::Schedule,
     source::{MAX_FILE_BYTES, Sources},
     syntax::json_schema,
     upgrade::{Breakage, breakages},

@@ -14,6 +14,7 @@ use std::{
 use serde_json::json;
 
 use super::site::{CONFINED, Level, WITH_CONTROL, at, succeed};
+use crate::support::Project;
 
 /// Answers every request with `hello`, and passes on the head of each.
 fn web_server(address: &str) -> (SocketAddr, Receiver<String>) {
@@ -116,6 +117,30 @@ fn only_a_listed_port_of_this_machine_is_forwarded() {
             &[&fetch("", other)],
         );
     });
+}
+
+#[test]
+fn a_host_from_an_input_is_reached_after_a_resume_too() {
+    let project = Project::new(
+        r#"
+inputs: { page: string }
+jobs:
+  first: &fetch
+    run: [bash, -c, 'exec 3<>/dev/tcp/127.0.0.1/$INPUT_PORT; printf "GET\n\n" >&3; tail -n1 <&3']
+    with: { port: "inputs.page.split(':')[2].split('/')[0]" }
+    network: ["${{ inputs.page }}"]
+  go: { ask: Again?, needs: first }
+  second: { <<: *fetch, needs: go }
+"#,
+    );
+    let (server, _) = web_server("127.0.0.1");
+
+    project.run(&["-i", "page=all"]).exits(2).says("gives no host");
+    project.run(&["-i", &format!("page=http://{server}/page")]).exits(4);
+    project.sekisho(&["approve", "last", "go"]).exits(0);
+
+    let jobs = &project.show()["jobs"];
+    assert_eq!([&jobs["first"]["result"], &jobs["second"]["result"]], ["hello"; 2]);
 }
 
 #[test]

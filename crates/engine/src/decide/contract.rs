@@ -1,7 +1,6 @@
 //! Holds a job's contract against results that no attempt of that job was verified for: a
 //! fallback's, a person's, or one from another run.
 
-use globset::GlobBuilder;
 use sekisho_protocol::{Accepted, Refusal, Value, code};
 use sekisho_workflow::JobIndex;
 
@@ -37,14 +36,7 @@ impl Engine {
     }
 
     pub(super) fn has_declared_files(&self, at: At, accepted: &Accepted) -> bool {
-        self.definition(at).reply.files.iter().all(|pattern| {
-            let glob = GlobBuilder::new(pattern)
-                .literal_separator(true)
-                .build()
-                .map(|glob| glob.compile_matcher());
-            let matches =
-                |name: &str| name == pattern || glob.as_ref().is_ok_and(|glob| glob.is_match(name));
-            accepted.files.iter().any(|file| matches(&file.name))
-        })
+        let mut declared = self.definition(at).reply.files.iter();
+        declared.all(|pattern| accepted.files.iter().any(|file| pattern.matches(&file.name)))
     }
 }

@@ -66,7 +66,7 @@ impl<'a> Conversation<'a> {
             prompt: attempt.launch.task.prompt.clone().unwrap_or_default(),
             inputs: inputs.iter().map(input).collect(),
             result_schema: attempt.job.reply.schema.as_ref().map(|schema| schema.json().clone()),
-            files: attempt.job.reply.files.clone(),
+            files: attempt.job.reply.files.iter().map(ToString::to_string).collect(),
             staging: attempt.cell.folder(Folder::Staging).inside,
             provider: model.provider.clone(),
             api,

@@ -8,8 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use globset::GlobBuilder;
 use sekisho_protocol::code;
+use sekisho_workflow::FilePattern;
 use walkdir::WalkDir;
 
 use super::verify::Flaw;
@@ -72,16 +72,15 @@ impl Staging {
     }
 
     /// The names of the regular files that a path or glob stands for.
-    pub(super) fn matching(&self, pattern: &str) -> Result<BTreeSet<String>, Flaw> {
-        let pattern = pattern.trim_start_matches("./");
+    pub(super) fn matching(&self, glob: &FilePattern) -> Result<BTreeSet<String>, Flaw> {
+        let pattern = glob.as_str();
         if self.open(pattern)?.is_some() {
             return Ok([pattern.to_owned()].into());
         }
-        let glob = GlobBuilder::new(pattern).literal_separator(true).build();
-        let Some(glob) = glob.ok().filter(|_| pattern.contains(['*', '?', '[', '{'])) else {
-            return Ok(BTreeSet::new());
-        };
-        let (glob, mut names) = (glob.compile_matcher(), BTreeSet::new());
+        let mut names = BTreeSet::new();
+        if !glob.is_glob() {
+            return Ok(names);
+        }
         let irregular = |what: String| Flaw::new(code::FILE_NOT_REGULAR, pattern, what);
         for entry in WalkDir::new(&self.0).min_depth(1) {
             let entry = entry.map_err(|error| {
@@ -89,7 +88,7 @@ impl Staging {
             })?;
             let path = entry.path().strip_prefix(&self.0).unwrap_or(entry.path());
             if entry.file_type().is_dir()
-                || !glob.is_match(path)
+                || !glob.matches(&path.to_string_lossy())
                 || [RESULT, REFUSAL, REPORT].map(Path::new).contains(&path)
             {
                 continue;

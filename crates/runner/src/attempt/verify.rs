@@ -9,7 +9,7 @@ use sekisho_protocol::{
     code::{self, Code},
 };
 use sekisho_sandbox::Folder;
-use sekisho_workflow::Kind;
+use sekisho_workflow::{FilePattern, Kind};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
@@ -240,21 +240,15 @@ impl Attempt<'_> {
 
     fn check_files(&self, flaws: &mut Vec<Flaw>) -> Result<BTreeSet<String>, Error> {
         let (staging, mut names) = (self.staging(), BTreeSet::new());
-        let patch = self.base_commit.as_ref().map(|_| WorkspaceSource::PATCH);
-        let declared = self
-            .job
-            .reply
-            .files
-            .iter()
-            .map(String::as_str)
-            .chain(patch)
-            .map(|pattern| (pattern, true));
-        for (pattern, is_required) in declared.chain(self.services.exec.then_some(("**", false))) {
+        let patch = self.base_commit.as_ref().map(|_| FilePattern::new(WorkspaceSource::PATCH));
+        let declared = self.job.reply.files.iter().chain(&patch).map(|pattern| (pattern, true));
+        let everything = self.services.exec.then(|| FilePattern::new("**"));
+        for (pattern, is_required) in declared.chain(everything.iter().map(|all| (all, false))) {
             match staging.matching(pattern) {
                 Ok(found) if found.is_empty() && is_required => {
                     flaws.push(Flaw::new(
                         code::FILE_MISSING,
-                        pattern,
+                        pattern.as_str(),
                         format!("`{pattern}` was not left in $SEKISHO_STAGING"),
                     ));
                 }
@@ -311,7 +305,7 @@ impl Attempt<'_> {
         Ok(self.secrets.find(content)?.map(flaw))
     }
 
-    fn masked(&self, text: &str) -> String {
+    pub(super) fn masked(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.secrets.mask(text.as_bytes())).into_owned()
     }
 

@@ -4,24 +4,23 @@ use sekisho_contract::{Compatibility, Field, Schema, Shape};
 
 use super::{
     Written,
-    files::{Globs, PATCH, has_clone},
+    files::{PATCH, has_clone, may_give},
     written::MAX_FALLBACKS,
 };
 use crate::{
-    Job, JobIndex, Kind,
+    FilePattern, Job, JobIndex, Kind,
     diagnostic::{Code, Problems},
     draft::LinkKind,
 };
 
 pub(super) fn check(jobs: &[Job], written: &Written, problems: &mut Problems) {
-    let mut globs = Globs::default();
     for (index, (guarded, draft)) in jobs.iter().zip(written.drafts).enumerate() {
         for link in draft.linked(LinkKind::Fallback) {
             let is_known = !draft.reply_is_unknown && !written.drafts[link.job].reply_is_unknown;
             let misfit = || {
                 let misfit = match written.interface(index) {
                     Some(inner) => outputs_misfit(guarded, &inner.shape, &jobs[link.job]),
-                    None => misfit(guarded, &jobs[link.job], &mut globs),
+                    None => misfit(guarded, &jobs[link.job]),
                 };
                 misfit.filter(|_| is_known)
             };
@@ -125,11 +124,7 @@ fn fits(given: &Shape, wanted: &Shape) -> bool {
     }
 }
 
-fn misfit<'a>(
-    guarded: &'a Job,
-    fallback: &'a Job,
-    globs: &mut Globs<'a>,
-) -> Option<(String, String)> {
+fn misfit(guarded: &Job, fallback: &Job) -> Option<(String, String)> {
     let (name, other) = (&guarded.name, &fallback.name);
     let why = match (&guarded.reply.schema, &fallback.reply.schema) {
         (None, None) if matches!(fallback.kind, Kind::Ask(_)) => {
@@ -156,14 +151,13 @@ fn misfit<'a>(
         return Some((message, "give both jobs the same `result`".to_owned()));
     }
 
-    let mut is_promised = |file| fallback.reply.files.iter().any(|own| globs.matches(file, own));
-    if let Some(file) =
-        guarded.reply.files.iter().map(String::as_str).find(|file| !is_promised(*file))
-    {
+    let mut promised = guarded.reply.files.iter();
+    let own = || fallback.reply.files.iter().map(FilePattern::as_str);
+    if let Some(file) = promised.find(|file| !own().any(|own| file.matches(own))) {
         let message = format!("`{name}` promises `{file}`, but its fallback `{other}` does not");
         return Some((message, format!("add it to the `files` of `{other}`")));
     }
-    (has_clone(guarded) && !globs.may_give(fallback, PATCH)).then(|| {
+    (has_clone(guarded) && !may_give(fallback, PATCH)).then(|| {
         let message = format!("`{name}` gives `{PATCH}`, but its fallback `{other}` has no clone");
         (message, "give both jobs the same `workspace`".to_owned())
     })

@@ -4,9 +4,9 @@ use sekisho_contract::Shape;
 
 use super::{
     Written,
-    files::{PATCH, has_clone, is_glob},
+    files::{PATCH, has_clone},
 };
-use crate::{InputKind, Job, JobIndex, Kind, Plan, syntax};
+use crate::{FilePattern, InputKind, Job, JobIndex, Kind, Plan, syntax};
 
 const STATUSES: [&str; 9] = [
     "pending",
@@ -81,10 +81,9 @@ pub(super) fn result(job: &Job, index: JobIndex, written: &Written) -> Shape {
 }
 
 fn files(job: &Job) -> Shape {
-    let declared =
-        job.reply.files.iter().map(String::as_str).chain(has_clone(job).then_some(PATCH));
-    let (globs, names): (Vec<_>, Vec<_>) = declared.partition(|file| is_glob(file));
-    let names = names.into_iter().map(|name| (name, Shape::File));
+    let (globs, names): (Vec<_>, Vec<_>) = job.reply.files.iter().partition(|file| file.is_glob());
+    let names = names.into_iter().map(FilePattern::as_str).chain(has_clone(job).then_some(PATCH));
+    let names = names.map(|name| (name, Shape::File));
     if globs.is_empty() { Shape::closed(names) } else { Shape::open(names, Shape::File) }
 }
 

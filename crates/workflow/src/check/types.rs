@@ -3,15 +3,9 @@
 use indexmap::IndexMap;
 use sekisho_contract::{Path, ProblemKind, Schema, Shape, TypeProblem};
 
-use super::{
-    Written,
-    files::{Globs, is_glob},
-    interface::check_bindings,
-    loops::LOOP_INPUTS,
-    shapes,
-};
+use super::{Written, files::may_give, interface::check_bindings, loops::LOOP_INPUTS, shapes};
 use crate::{
-    JobIndex, Plan,
+    FilePattern, JobIndex, Plan,
     diagnostic::{Code, Problems},
     draft::{Role, Site},
     syntax,
@@ -27,13 +21,8 @@ pub(super) fn check(
     written: &Written,
     problems: &mut Problems,
 ) -> (Vec<Scope>, Shape) {
-    let mut typing = Typing {
-        plan,
-        written,
-        globals: shapes::globals(workflow, plan, written),
-        globs: Globs::default(),
-        problems,
-    };
+    let mut typing =
+        Typing { plan, written, globals: shapes::globals(workflow, plan, written), problems };
     let items: Vec<_> = (0..plan.jobs.len()).map(|job| typing.item(job)).collect();
     let scopes = (0..plan.jobs.len()).map(|job| {
         let items: Option<Vec<_>> = written.performs(job).map(|job| items[job].clone()).collect();
@@ -55,7 +44,6 @@ struct Typing<'a> {
     plan: &'a Plan,
     written: &'a Written<'a>,
     globals: [(&'static str, Shape); 4],
-    globs: Globs<'a>,
     problems: &'a mut Problems,
 }
 
@@ -212,8 +200,8 @@ impl Typing<'_> {
         if let Some((index, [files, name, ..])) = self.written.job_in(&path.segments)
             && let job = &self.plan.jobs[index]
             && files == "files"
-            && job.reply.files.iter().any(|file| is_glob(file))
-            && !(self.globs.may_give(job, name)
+            && job.reply.files.iter().any(FilePattern::is_glob)
+            && !(may_give(job, name)
                 || self.written.has_each(index)
                 || self.written.drafts[index].reply_is_unknown)
         {

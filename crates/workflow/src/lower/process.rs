@@ -3,12 +3,14 @@
 use std::{path::PathBuf, time::Duration};
 
 use indexmap::{IndexMap, IndexSet};
+use sekisho_contract::Template;
 
 use super::Lowering;
 use crate::{
     Kind, Limits, Network, Process, Workspace,
     diagnostic::Code,
     draft::LinkKind,
+    network::{BadHost, check_host},
     syntax::{self, Access},
     yaml::{At, Either},
 };
@@ -55,9 +57,11 @@ impl Lowering<'_, '_, '_> {
             memory_bytes: limits.memory.get().map(|size| size.0),
             staging_bytes: limits.staging.get().map(|size| size.0),
         });
+        let (network, hosts_from_inputs) = self.network(written);
         Process {
             env,
             providers: providers.into_iter().collect(),
+            keep_prompts: written.keep_prompts.cloned().unwrap_or(true),
             folder: self.around.folder.into(),
             workdir: self
                 .word(&written.workdir, "workdir")
@@ -71,7 +75,8 @@ impl Lowering<'_, '_, '_> {
                     self.literal(path, "read").into()
                 })
                 .collect(),
-            network: self.network(written),
+            network,
+            hosts_from_inputs,
             secrets: written.secrets.values().cloned().collect(),
             limits: limits.unwrap_or_default(),
             timeout: written.timeout.get().map_or(timeout, |time| time.0),
@@ -128,49 +133,40 @@ impl Lowering<'_, '_, '_> {
         }
     }
 
-    fn network(&mut self, written: &syntax::Job) -> Network {
-        let hosts = self.literals(&written.network, "network");
-        match &hosts[..] {
-            [only] if only == "all" => return Network::All,
-            [only] if only == "none" => return Network::Hosts(Vec::new()),
-            _ => {}
-        }
-        for At { span, value: host } in
-            written.network.items().filter(|host| !host.value.contains("${{"))
-        {
-            if !is_host(host) {
-                let fix = "list hosts such as `example.com`, `*.example.com` or `localhost:8080`, or write `all` on its own";
-                self.problems.add(
-                    Code::InvalidValue,
-                    *span,
-                    format!("`{host}` is not a host"),
-                    fix,
-                );
-            } else if ["localhost", "127.0.0.1", "[::1]"].contains(&host.as_str()) {
-                let message = "only single ports of this machine are forwarded";
-                self.problems.add(
-                    Code::InvalidValue,
-                    *span,
-                    message,
-                    "name the port, as in `localhost:8080`",
-                );
+    /// Also gives the entries that are made from inputs.
+    fn network(&mut self, written: &syntax::Job) -> (Network, Vec<Template>) {
+        let (mut hosts, mut from_inputs) = (Vec::new(), Vec::new());
+        let is_alone = written.network.items().count() == 1;
+        for entry @ At { span, value: host } in written.network.items() {
+            match (host.as_str(), check_host(host)) {
+                ("all", _) if is_alone => return (Network::All, from_inputs),
+                ("none", _) if is_alone => {}
+                _ if host.contains("${{") => from_inputs.push(self.host_from_inputs(entry)),
+                (_, Ok(())) => hosts.push(host.clone()),
+                (_, Err(bad)) => {
+                    let fix = match bad {
+                        BadHost::Malformed(_) => {
+                            "list hosts such as `example.com`, `*.example.com` or `localhost:8080`, or write `all` on its own"
+                        }
+                        BadHost::NoPort => "name the port, as in `localhost:8080`",
+                    };
+                    self.problems.add(Code::InvalidValue, *span, bad.to_string(), fix);
+                }
             }
         }
-        Network::Hosts(hosts)
+        (Network::Hosts(hosts), from_inputs)
     }
-}
 
-fn is_host(entry: &str) -> bool {
-    let with_port =
-        entry.rsplit_once(':').filter(|(_, port)| port.parse::<std::num::NonZeroU16>().is_ok());
-    let host = with_port.map_or(entry, |(host, _)| host);
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
-    };
-    match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
-        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-        None if ["all", "none", "true", "false"].contains(&host) => false,
-        None => host.strip_prefix("*.").unwrap_or(host).split('.').all(is_label),
+    /// No job may choose where another can connect, and any job may give a sub-workflow its inputs.
+    fn host_from_inputs(&mut self, At { span, value }: &At<String>) -> Template {
+        let template = self.template_at(*span, value);
+        let reads_more = template
+            .exprs_with_offsets()
+            .any(|(_, expr)| expr.paths().iter().any(|path| path.segments[0] != "inputs"));
+        if reads_more || self.around.is_inner {
+            let message = "`network` may read only the `inputs` of the outermost workflow";
+            self.problems.add(Code::Interpolation, *span, message, "write the host itself");
+        }
+        template
     }
 }

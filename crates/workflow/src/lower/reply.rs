@@ -4,7 +4,7 @@ use sekisho_contract::{Check, Schema};
 
 use super::Lowering;
 use crate::{
-    Kind, Reply,
+    FilePattern, Kind, Reply,
     diagnostic::Code,
     draft::Role,
     syntax,
@@ -96,7 +96,7 @@ impl<'a> Lowering<'a, '_, '_> {
         })
     }
 
-    fn declared_file(&mut self, file: &At<String>) -> Option<String> {
+    fn declared_file(&mut self, file: &At<String>) -> Option<FilePattern> {
         let written = self.literal(file, "files");
         if written.contains("${{") {
             return None;
@@ -106,7 +106,8 @@ impl<'a> Lowering<'a, '_, '_> {
         let is_inside =
             !parts.is_empty() && !written.starts_with(['/', '~']) && !parts.contains(&"..");
         parts.extend(written.ends_with('/').then_some("**"));
-        let path = parts.join("/");
+        let pattern = FilePattern::new(parts.join("/"));
+        let path = pattern.as_str();
         let (message, fix) = if !is_inside {
             (
                 format!("`{written}` is not inside the job's staging"),
@@ -114,18 +115,18 @@ impl<'a> Lowering<'a, '_, '_> {
             )
         } else if path.len() > MAX_PATH_BYTES {
             (format!("a path may have at most {MAX_PATH_BYTES} bytes"), "shorten it".to_owned())
-        } else if MESSAGE_FILES.contains(&path.as_str()) {
+        } else if MESSAGE_FILES.contains(&path) {
             (
                 format!("`{path}` is how a job answers, so it is not one of its files"),
                 "remove it, or give the file another name".to_owned(),
             )
-        } else if let Err(error) = globset::Glob::new(&path) {
+        } else if let Some(flaw) = pattern.flaw() {
             (
-                format!("`{written}` is not a glob: {}", error.kind()),
+                format!("`{written}` is not a glob: {flaw}"),
                 "put `\\` before a character that is meant as itself".to_owned(),
             )
         } else {
-            return Some(path);
+            return Some(pattern);
         };
         self.problems.add(Code::InvalidValue, file.span, message, fix);
         None

@@ -145,7 +145,7 @@ impl<'a> Loader<'a> {
     ) -> (Plan, Interface, Inners<'w>) {
         let path = self.files.path(file).unwrap_or_default().to_owned();
         let folder = limits.and(path.rsplit_once('/')).map_or("", |(folder, _)| folder);
-        let none = Budget::default();
+        let (is_inner, none) = (limits.is_some(), Budget::default());
         self.open.push(file);
         let inners = self.inners(workflow, folder, limits.unwrap_or(&none));
         self.open.pop();
@@ -156,6 +156,7 @@ impl<'a> Loader<'a> {
             whole: self.files.whole(file),
             stem: &Path::new(&path).file_stem().unwrap_or_default().to_string_lossy(),
             folder,
+            is_inner,
             options: self.options,
             inners: &inners,
             providers: &providers,
@@ -169,7 +170,6 @@ impl<'a> Loader<'a> {
         let (mut plan, drafts) =
             lower::lower(workflow, &surroundings, &mut self.files, &mut self.problems);
         edit(&mut plan, &drafts);
-        let is_inner = limits.is_some();
         let interface =
             check::check(workflow, &mut plan, &drafts, is_inner, &self.files, &mut self.problems);
         (plan, interface, inners)

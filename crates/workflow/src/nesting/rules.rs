@@ -22,10 +22,12 @@ impl Loader<'_> {
                 "move it to the outermost workflow, and pass values through `inputs` and `outputs`";
             self.problems.add(Code::MisplacedKey, span, message, fix);
         }
-        if let Some(span) = workflow.notify.span() {
-            let (message, fix) =
-                ("`notify` does nothing in a sub-workflow", "set it in the outermost workflow");
-            self.problems.add(Code::IgnoredKey, span, message, fix);
+        for (key, span) in
+            [("notify", workflow.notify.span()), ("schedule", workflow.schedule.span())]
+        {
+            let Some(span) = span else { continue };
+            let message = format!("`{key}` does nothing in a sub-workflow");
+            self.problems.add(Code::IgnoredKey, span, message, "set it in the outermost workflow");
         }
         self.join_providers(file, workflow);
 

@@ -243,7 +243,7 @@ jobs:
         [limits.processes, limits.memory_bytes, limits.staging_bytes],
         [64, 3 << 29, 500_000_000].map(Some)
     );
-    assert_eq!(edit.reply.files, ["notes.md", "logs/**"]);
+    assert_eq!(edit.reply.files, ["notes.md", "logs/**"].map(sekisho_workflow::FilePattern::new));
     assert_eq!(edit.process.timeout, Duration::from_hours(48));
     assert_eq!(agent(&plan, "edit").tools.mcp["docs"].env["PORT"], "80");
     assert_eq!(agent(&plan, "test").program.program(), Some("cat"));
@@ -335,4 +335,29 @@ jobs:
 ",
     );
     assert_eq!([needs(&plan, "make-digest"), needs(&plan, "last")], ["要約", "make-digest"]);
+}
+
+#[test]
+fn an_input_gives_one_host() {
+    let hosts = |address: &str| {
+        let mut plan =
+            plan("inputs: { at: string }\njobs: { a: { run: make, network: '${{ inputs.at }}' } }");
+        plan.bind_hosts(serde_json::json!({ "at": address }).into()).ok()?;
+        match &plan.jobs[0].process.network {
+            Network::Hosts(hosts) => Some(hosts.join(" ")),
+            Network::All => Some("all".to_owned()),
+        }
+    };
+
+    for (address, host) in [
+        ("example.com", "example.com"),
+        ("https://me:secret@Example.com:8443/a@b?c", "example.com:8443"),
+        ("http://localhost/feed", "localhost:80"),
+        ("http://[::1]:81#a", "[::1]:81"),
+    ] {
+        assert_eq!(hosts(address).as_deref(), Some(host));
+    }
+    for address in ["", "all", "*.com", "https://*.com", "localhost", "a.com b.com", "file:///a"] {
+        assert_eq!(hosts(address), None, "{address}");
+    }
 }
