@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     error::{Failure, Result},
-    ui,
+    ui::{self, text::counted},
 };
 
 /// Find the mistakes in a workflow, without running it
@@ -45,7 +45,10 @@ impl Args {
                 None => errors(&workflow),
             });
         }
-        Ok(ExitCode::from(if plan.is_some() { 0 } else { 2 }))
+        let code = ExitCode::from(if plan.is_some() { 0 } else { 2 });
+        // The process is about to end, and freeing a large plan piece by piece takes a while.
+        std::mem::forget(workflow);
+        Ok(code)
     }
 }
 
@@ -58,6 +61,12 @@ pub(super) fn checked(path: &Path, model: Option<ModelName>) -> Result<Workflow>
         Some(_) => Ok(workflow),
         None => Err(Failure::invalid(format_args!("{}, so nothing ran", errors(&workflow)))),
     }
+}
+
+/// The name under which a workflow's runs are kept, from that name or from the workflow's path.
+pub(super) fn workflow_name(name_or_path: String) -> String {
+    let plan = Workflow::read(Path::new(&name_or_path), None).ok().and_then(|it| it.loaded.plan);
+    plan.map_or(name_or_path, |plan| plan.name)
 }
 
 pub(super) fn jobs_json(plan: &Plan) -> Value {
@@ -80,8 +89,4 @@ fn errors(workflow: &Workflow) -> String {
         .iter()
         .filter(|diagnostic| diagnostic.severity == Severity::Error);
     format!("the workflow has {}", counted(errors.count(), "error"))
-}
-
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -232,6 +232,8 @@ jobs:
         ])
     );
     assert!(schema(&project, &["drift"]).exits(0).stdout.contains("2 (67%)"));
+    let by_path = project.sekisho(&["schema", "drift", "--workflow", "flow/workflow.yaml"]);
+    assert!(by_path.exits(0).stdout.contains("2 (67%)"));
     schema(&project, &["drift", "summary@2"]).exits(0).says("no run has");
 }
 

@@ -3,7 +3,7 @@ use std::{io, process::ExitCode};
 use sekisho_insight::{Counted, DriftGroup, DriftLine, DriftQuery, drift};
 
 use crate::{
-    commands::open_store,
+    commands::{check::workflow_name, open_store},
     error::Result,
     ui::{self, text},
 };
@@ -13,8 +13,8 @@ use crate::{
 pub(super) struct Args {
     /// Only this schema, as NAME or NAME@VERSION
     schema: Option<String>,
-    /// Only the runs of the workflow with this name
-    #[arg(long, value_name = "NAME")]
+    /// Only the runs of this workflow: its name, file or folder
+    #[arg(long)]
     workflow: Option<String>,
     /// The span of time that a line covers
     #[arg(long, default_value = "day")]
@@ -38,7 +38,8 @@ impl Args {
             Period::Week => sekisho_insight::Period::Week,
             Period::Month => sekisho_insight::Period::Month,
         };
-        let query = DriftQuery { schema: self.schema, workflow: self.workflow, by };
+        let workflow = self.workflow.map(workflow_name);
+        let query = DriftQuery { schema: self.schema, workflow, by };
         let lines = drift(&open_store()?, &query, None)?.lines;
         if self.json {
             ui::print_json(lines)?;
