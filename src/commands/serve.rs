@@ -40,8 +40,7 @@ pub(super) struct Args {
     /// How many jobs of each run may run at once [default: 8, or the largest `parallel`]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// How jobs are confined; `auto` never picks `none`
-    #[arg(long, env = "SEKISHO_SANDBOX", default_value = "auto", ignore_case = true)]
+    #[command(flatten)]
     sandbox: SandboxChoice,
 }
 

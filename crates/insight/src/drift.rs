@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::{Timestamp, tz::TimeZone};
+use schemars::JsonSchema;
 use sekisho_protocol::{Body, Event, Message, SchemaName, TaskName, Verification};
 use sekisho_runner::{Error, Store};
 use sekisho_store::RunFilter;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 /// Of violations and of undeclared fields, for each line.
 const COMMONEST: usize = 5;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DriftQuery {
     /// `NAME` or `NAME@VERSION`.
@@ -21,7 +22,7 @@ pub struct DriftQuery {
 }
 
 /// The span of time that a line covers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Period {
     #[default]
@@ -30,13 +31,14 @@ pub enum Period {
     Month,
 }
 
+#[derive(Serialize, JsonSchema)]
 pub struct Drift {
     pub lines: Vec<DriftLine>,
     /// How many of the newest runs were looked at, if not everything was read.
     pub stopped_at: Option<usize>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct DriftLine {
     #[serde(flatten)]
     pub group: DriftGroup,
@@ -50,7 +52,7 @@ pub struct DriftLine {
     pub undeclared_fields: Vec<Counted<Field>>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct DriftGroup {
     pub workflow: String,
     pub schema: String,
@@ -60,19 +62,19 @@ pub struct DriftGroup {
     pub period: String,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Fault {
     pub code: String,
     pub path: String,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Field {
     pub path: String,
 }
 
 /// `count` is of the replies that had it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Counted<T> {
     #[serde(flatten)]
     pub what: T,

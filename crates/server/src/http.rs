@@ -10,7 +10,7 @@ use hyper_util::{
 };
 use tokio::sync::Semaphore;
 
-use crate::{Guard, Service, guard};
+use crate::{Guard, Service, api, guard, pages, scheduler};
 
 pub(crate) const MAX_BODY_BYTES: usize = 32 << 20;
 /// Further ones wait to be accepted.
@@ -21,17 +21,26 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 
 fn router(service: Service, guard: Guard) -> Router {
     Router::new()
-        // `.merge(pages::routes())` goes here: a `Router<Service>`, behind the guard like the rest.
+        .merge(api::routes())
+        .merge(pages::routes())
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(Arc::new(guard), guard::keep))
         .with_state(service)
 }
 
-/// Answers requests until it is dropped.
+/// Answers requests, keeps the schedules and takes up interrupted runs, until it is dropped.
 pub async fn serve(service: Service, guard: Guard, listener: TcpListener) -> io::Result<()> {
+    let port = listener.local_addr()?.port();
+    let closed = service.read(move |store| Ok(store.close_port(port)?)).await;
+    let _closed_to_jobs = closed.map_err(io::Error::other)?;
     listener.set_nonblocking(true)?;
-    let mut listener = tokio::net::TcpListener::from_std(listener)?;
-    let routes = TowerToHyperService::new(router(service, guard));
+    let requests = accept(listener.try_into()?, router(service.clone(), guard));
+    tokio::join!(requests, scheduler::keep_time(&service), service.revive_runs());
+    Ok(())
+}
+
+async fn accept(mut listener: tokio::net::TcpListener, router: Router) {
+    let routes = TowerToHyperService::new(router);
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);

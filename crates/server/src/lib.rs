@@ -4,9 +4,14 @@
 
 #![forbid(unsafe_code)]
 
+mod api;
+mod download;
 mod error;
 mod guard;
 mod http;
+pub mod mcp;
+mod pages;
+mod scheduler;
 mod service;
 
 pub use error::{Code, Error, Result};

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use sekisho_engine::Decision;
 use sekisho_insight::inbox;
 use sekisho_protocol::{Json, RunId, RunStatus, Usd};
-use sekisho_runner::NewRun;
+use sekisho_runner::{NewRun, Workflow};
 use sekisho_store::RunFilter;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ use crate::{Code, Result};
 
 const MAX_KEY_BYTES: usize = 512;
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Start {
     /// The name of a workflow that is served.
@@ -27,7 +27,7 @@ pub struct Start {
     pub key: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Started {
     pub run: RunId,
     /// False if the key was taken.
@@ -35,7 +35,16 @@ pub struct Started {
 }
 
 impl Service {
-    pub async fn start(&self, Start { workflow: name, inputs, key }: Start) -> Result<Started> {
+    pub async fn start(&self, start: Start) -> Result<Started> {
+        self.start_vetted(start, |_| Ok(())).await
+    }
+
+    /// `vet` sees the very definitions that would run, and may refuse them.
+    pub(crate) async fn start_vetted(
+        &self,
+        Start { workflow: name, inputs, key }: Start,
+        vet: impl FnOnce(&Workflow) -> Result<()> + Send + 'static,
+    ) -> Result<Started> {
         let offer = self.offer(&name)?.clone();
         let is_unfit = |key: &String| {
             key.is_empty() || key.len() > MAX_KEY_BYTES || key.contains(char::is_control)
@@ -49,6 +58,7 @@ impl Service {
         }
         let (workflow, Given { texts, uploads, .. }) = blocking(move || {
             let workflow = offer.read()?;
+            vet(&workflow)?;
             let given = Given::new(plan_of(&workflow)?, inputs)?;
             Ok((workflow, given))
         })
@@ -65,7 +75,11 @@ impl Service {
         }
     }
 
-    async fn keyed(&self, workflow: &str, key: &Option<String>) -> Result<Option<Started>> {
+    pub(crate) async fn keyed(
+        &self,
+        workflow: &str,
+        key: &Option<String>,
+    ) -> Result<Option<Started>> {
         let (offer, Some(key)) = (self.offer(workflow)?.clone(), key.clone()) else {
             return Ok(None);
         };

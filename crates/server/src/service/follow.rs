@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use futures_util::{Stream, stream};
 use sekisho_protocol::{RunId, RunStatus};
 use tokio::{
-    sync::{OwnedSemaphorePermit, watch},
+    sync::{OwnedSemaphorePermit, broadcast},
     time::{Instant, sleep, sleep_until},
 };
 
@@ -14,6 +14,8 @@ use crate::{Code, Result};
 
 /// How soon a commit by another process is noticed.
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
+/// The same for a run that stands still, which many may be watching for hours.
+const IDLE_LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// However busy the runs are, a follower that has caught up looks no more often than this.
 const LOOK_GAP: Duration = Duration::from_millis(10);
 /// How many messages are held for a follower that reads slowly.
@@ -35,7 +37,7 @@ struct Follower {
     status: Option<RunStatus>,
     is_behind: bool,
     ready: VecDeque<Update>,
-    commits: watch::Receiver<()>,
+    commits: broadcast::Receiver<RunId>,
     _place: OwnedSemaphorePermit,
 }
 
@@ -80,11 +82,15 @@ impl Follower {
             }
             if !self.is_behind {
                 let earliest = Instant::now() + LOOK_GAP;
+                let is_running = self.status == Some(RunStatus::Running);
+                let interval = if is_running { LOOK_INTERVAL } else { IDLE_LOOK_INTERVAL };
+                let commit =
+                    async { while self.commits.recv().await.is_ok_and(|run| run != self.run) {} };
                 tokio::select! {
                     biased;
                     () = self.service.stopping() => return Ok(None),
-                    _ = self.commits.changed() => sleep_until(earliest).await,
-                    () = sleep(LOOK_INTERVAL) => {}
+                    () = commit => sleep_until(earliest).await,
+                    () = sleep(interval) => {}
                 }
             }
             self.look().await?;
@@ -93,7 +99,7 @@ impl Follower {
     }
 
     async fn look(&mut self) -> Result<()> {
-        self.commits.mark_unchanged();
+        self.commits = self.commits.resubscribe();
         let (service, id, seen) = (self.service.clone(), self.run, self.seen);
         let look = self.service.read(move |store| {
             let run = service.load(store, id)?;

@@ -4,6 +4,7 @@ mod actions;
 mod follow;
 mod inputs;
 mod recent;
+mod revival;
 mod sittings;
 mod workflows;
 
@@ -16,8 +17,9 @@ use sekisho_engine::Run;
 use sekisho_insight::inbox;
 use sekisho_protocol::RunId;
 use sekisho_runner::{Options, Store};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, broadcast};
 
+pub(crate) use self::follow::has_ended;
 pub use self::{
     actions::{Start, Started},
     follow::Update,
@@ -56,8 +58,8 @@ struct Shared {
     followers: Arc<Semaphore>,
     recent: Recent,
     sittings: Sittings,
-    /// Sent on each commit in this process, so that followers need not wait for their next look.
-    commits: watch::Sender<()>,
+    /// Names the run of each commit in this process, so that followers need not wait for their next look.
+    commits: broadcast::Sender<RunId>,
 }
 
 impl Service {
@@ -70,7 +72,7 @@ impl Service {
             followers: Arc::new(Semaphore::new(MAX_FOLLOWERS)),
             recent: Recent::default(),
             sittings: Sittings::default(),
-            commits: watch::Sender::new(()),
+            commits: broadcast::Sender::new(MAX_FOLLOWERS),
             config,
         })))
     }
@@ -110,23 +112,34 @@ impl Service {
 
     /// What waits for a person in any run, oldest first.
     pub async fn inbox(&self) -> Result<Vec<inbox::Entry>> {
+        let runs = self.open_runs().await?;
+        blocking(move || Ok(runs.iter().flat_map(|run| inbox::Entry::all_of(run)).collect())).await
+    }
+
+    /// The runs in which something waits for a person, oldest first.
+    pub(crate) async fn open_runs(&self) -> Result<Vec<Arc<Run>>> {
         let service = self.clone();
         self.read(move |store| {
-            let mut entries = Vec::new();
+            let mut runs = Vec::new();
             for id in inbox::open_runs(store)? {
                 match service.load(store, id) {
                     // `gc` has removed it.
                     Err(error) if error.code == Code::NotFound => {}
-                    run => entries.extend(inbox::Entry::all_of(&*run?)),
+                    run => runs.extend(Some(run?).filter(|run| run.undecided().next().is_some())),
                 }
             }
-            Ok(entries)
+            Ok(runs)
         })
         .await
     }
 
     pub(crate) fn log(&self, line: impl ToString) {
         (self.0.config.log)(&line.to_string());
+    }
+
+    fn wake_followers(&self, run: RunId) {
+        // There may be none.
+        let _ = self.0.commits.send(run);
     }
 
     fn load(&self, store: &Store, id: RunId) -> Result<Arc<Run>> {
@@ -153,7 +166,7 @@ async fn blocking<T: Send + 'static>(
 }
 
 /// All that can be wrong with a request to read a run is that there is none.
-fn not_found(error: sekisho_runner::Error) -> crate::Error {
+pub(crate) fn not_found(error: sekisho_runner::Error) -> crate::Error {
     if error.is_invalid() { Code::NotFound.because(error) } else { error.into() }
 }
 

@@ -46,10 +46,11 @@ impl Recent {
 /// `None` where only a fresh fold can tell how the run stands.
 fn caught_up(store: &Store, mut run: Arc<Run>) -> Result<Option<Arc<Run>>, Error> {
     // Asked first, since an owner commits its last message before it lets go.
-    let had_owner = store.has_live_owner(run.id);
-    let mut messages = store.messages(run.id, run.last.seq - 1);
-    let is_still_stored = messages.next().transpose()?.is_some();
-    for message in messages {
+    let had_owner = run.is_running() && store.has_live_owner(run.id);
+    let mut lines = store.lines(run.id, run.last.seq - 1);
+    let is_still_stored = lines.next().transpose()?.is_some();
+    let has_grown = lines.next().is_some();
+    for message in has_grown.then(|| store.messages(run.id, run.last.seq)).into_iter().flatten() {
         if run.status == RunStatus::Interrupted {
             return Ok(None);
         }

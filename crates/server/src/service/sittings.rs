@@ -1,6 +1,7 @@
 //! Runs go on in threads of their own, which outlast the request that began them.
 
 use std::{
+    mem::replace,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -102,9 +103,13 @@ impl Service {
     /// Refuses new work, and returns once the process can end with no irreversible job in doubt.
     /// Runs that were going are then interrupted.
     pub async fn stop(&self) {
-        let sittings = &self.0.sittings;
-        sittings.stopping.send_replace(true);
-        let _ = sittings.going.subscribe().wait_for(|&count| count == 0).await;
+        self.0.sittings.stopping.send_replace(true);
+        self.idle().await;
+    }
+
+    /// Returns once no run is going in this process.
+    pub(crate) async fn idle(&self) {
+        let _ = self.0.sittings.going.subscribe().wait_for(|&count| count == 0).await;
     }
 
     pub(crate) async fn stopping(&self) {
@@ -117,17 +122,25 @@ impl Attendant {
         mut self,
         work: impl FnOnce(&mut Runner) -> std::result::Result<Run, sekisho_runner::Error>,
     ) {
+        if let Errand::Continue(run) = self.errand {
+            self.mark_served(run);
+        }
         let service = self.service.clone();
         let options = Options { cancel: self.cancel.clone(), ..service.0.config.options.clone() };
         let ended = service
             .with_store(|store| Ok(work(&mut Runner { store, options, observer: &mut self })?));
-        service.0.commits.send_replace(());
         match (ended, self.reply.take()) {
             (ended, Some(reply)) => drop(reply.send(ended.map(|run| run.id))),
             (Ok(run), None) => service
                 .log(format_args!("run {} of {}: {}", run.id, run.start.workflow, run.status)),
             (Err(_), None) if self.cancel.load(Ordering::Relaxed) => {}
             (Err(error), None) => service.log(format_args!("error: {error}")),
+        }
+    }
+
+    fn mark_served(&self, run: RunId) {
+        if let Err(error) = self.service.with_store(|store| Ok(store.mark_served(run)?)) {
+            self.service.log(format_args!("run {run} will not be resumed by itself: {error}"));
         }
     }
 
@@ -141,10 +154,15 @@ impl Attendant {
 
 impl Observer for Attendant {
     fn committed(&mut self, run: &Run, messages: &[Message]) {
+        if self.going.is_none() {
+            self.going = Counted::among(&self.service.0.sittings.going, usize::MAX);
+        }
         if !messages.is_empty() {
-            self.errand = Errand::Continue(run.id);
+            if let Errand::Start { .. } = replace(&mut self.errand, Errand::Continue(run.id)) {
+                self.mark_served(run.id);
+            }
             self.answer(Ok(run.id));
-            self.service.0.commits.send_replace(());
+            self.service.wake_followers(run.id);
         }
         let is_acting = |task: &TaskState| task.phase == Phase::Running && task.may_have_acted;
         let is_stopping = *self.service.0.sittings.stopping.borrow();
@@ -162,6 +180,8 @@ impl Observer for Attendant {
     }
 
     fn waits_for(&mut self, holder: &str) {
+        // A stop must not wait for this thread, since it may be holding up that holder.
+        self.going = None;
         let answer = match self.errand {
             Errand::Continue(run) => Ok(run),
             // Until its turn it has no id, and nothing would remember it if the server stopped.

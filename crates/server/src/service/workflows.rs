@@ -1,6 +1,6 @@
 //! The workflows that are served. Each use reads the files afresh, as `sekisho run` does.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sekisho_runner::Workflow;
 use sekisho_workflow::Plan;
@@ -84,6 +84,14 @@ impl Service {
     pub async fn workflow(&self, name: &str) -> Result<Served> {
         let offer = self.offer(name)?.clone();
         blocking(move || Ok(offer.served())).await
+    }
+
+    pub(crate) fn workflow_names(&self) -> impl Iterator<Item = &str> {
+        self.0.offers.iter().map(|offer| &*offer.name)
+    }
+
+    pub(crate) fn file_of(&self, name: &str) -> Result<&Path> {
+        Ok(&self.offer(name)?.file)
     }
 
     pub(super) fn offer(&self, name: &str) -> Result<&Offer> {
