@@ -2,6 +2,7 @@
 
 mod codex_review;
 mod compaction;
+mod habits;
 mod logins;
 mod replay;
 mod user_defined;

@@ -9,7 +9,11 @@ env:
 files:
   .gemini/settings.json:
     security: { auth: { selectedType: gemini-api-key } }
-    context: { includeDirectories: ["${{ staging }}"] }
+    context:
+      # Its file tools refuse any path outside these and the working folder.
+      includeDirectories: ["${{ staging }}", "${{ inputs }}"]
+      # Else `@word` in a prompt, as in an e-mail address, sends any file with `word` in its name.
+      fileFiltering: { enableRecursiveFileSearch: false }
     # A share of the window that it believes every model to have.
     model: { compressionThreshold: "${{ compact_at / 1048576 }}" }
     privacy: { usageStatisticsEnabled: false }
@@ -36,6 +40,9 @@ output:
   - when: { type: tool_use }
     final: ""
     log: ${{ tool_name }} ${{ parameters.file_path ?? parameters.dir_path ?? parameters.pattern }}
+  # It gives up in mid-answer, calls that a warning, and reports success.
+  - when: { type: error, message: "Loop detected, stopping execution" }
+    error: ${{ message }}
   - when: { type: error }
     log: "warning: ${{ message }}"
   - when: { type: result, status: error }

@@ -22,6 +22,8 @@ env:
         options: { baseURL: "${{ base_url }}", apiKey: "${{ api_key }}" }
         models:
           ${{ model }}:
+            # Else it sends an error text in the place of each image and PDF that it reads.
+            modalities: { input: [text, image, pdf], output: [text] }
             limit:
               context: ${{ context_limit }}
               input: ${{ compact_at }}

@@ -19,6 +19,7 @@ const COMPACT_AT_PERCENT: u64 = 70;
 #[derive(Clone, Copy, Debug)]
 pub struct Setting<'a> {
     pub brief: &'a Brief,
+    /// In the folder that holds the inputs.
     pub brief_path: &'a Path,
     /// Sekisho's own.
     pub executable: &'a Path,
@@ -210,6 +211,7 @@ impl<'a> Values<'a> {
             Variable::BaseUrl => self.base_url.into(),
             Variable::ApiKey => self.api_key.into(),
             Variable::Staging => path(&setting.brief.staging),
+            Variable::Inputs => setting.brief_path.parent().map_or(Json::Null, path),
             Variable::Workdir => path(setting.workdir),
             Variable::Home => path(setting.home),
             Variable::InputLimit => setting.input_limit.into(),

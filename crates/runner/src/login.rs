@@ -138,18 +138,21 @@ impl Vendor {
 
 fn chatgpt_token(stored: &Json) -> Option<Token> {
     let bearer = stored["tokens"]["access_token"].as_str()?;
-    let account = stored["tokens"]["account_id"].as_str();
-    Some(Token {
-        bearer: bearer.to_owned(),
-        headers: account.map(|id| ("chatgpt-account-id".into(), id.into())).into_iter().collect(),
-        expires: jwt_expiry(bearer),
-    })
+    let identity = stored["tokens"]["id_token"].as_str().and_then(jwt_claims).unwrap_or_default();
+    let is_fedramp = identity["https://api.openai.com/auth"]["chatgpt_account_is_fedramp"] == true;
+    let headers = [
+        ("chatgpt-account-id", stored["tokens"]["account_id"].as_str()),
+        ("x-openai-fedramp", is_fedramp.then_some("true")),
+    ];
+    let headers =
+        headers.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
+    let expires =
+        jwt_claims(bearer).and_then(|it| Timestamp::from_second(it["exp"].as_i64()?).ok());
+    Some(Token { bearer: bearer.to_owned(), headers: headers.collect(), expires })
 }
 
-fn jwt_expiry(jwt: &str) -> Option<Timestamp> {
-    let claims = BASE64_URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?).ok()?;
-    let claims: Json = serde_json::from_slice(&claims).ok()?;
-    Timestamp::from_second(claims["exp"].as_i64()?).ok()
+fn jwt_claims(jwt: &str) -> Option<Json> {
+    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?).ok()?).ok()
 }
 
 fn claude_token(stored: &Json) -> Option<Token> {

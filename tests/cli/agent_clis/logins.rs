@@ -5,11 +5,13 @@ use super::*;
 /// JWTs whose claims are `{"exp":4102444800}` (in 2100) and `{"exp":1000000000}` (in 2001).
 const FRESH: &str = "e30.eyJleHAiOjQxMDI0NDQ4MDB9.made-up";
 const STALE: &str = "e30.eyJleHAiOjEwMDAwMDAwMDB9.made-up";
+/// Its one claim is that the account is under FedRAMP.
+const IDENTITY: &str = "e30.eyJodHRwczovL2FwaS5vcGVuYWkuY29tL2F1dGgiOnsiY2hhdGdwdF9hY2NvdW50X2lzX2ZlZHJhbXAiOnRydWV9fQ.made-up";
 const CHATGPT_FILE: &str = "home/.codex/auth.json";
 const CLAUDE_FILE: &str = "home/.claude/.credentials.json";
 
 fn chatgpt_login(token: &str) -> String {
-    json!({ "tokens": { "access_token": token, "refresh_token": "refresh.made-up", "account_id": "7" } }).to_string()
+    json!({ "tokens": { "id_token": IDENTITY, "access_token": token, "refresh_token": "refresh.made-up", "account_id": "7" } }).to_string()
 }
 
 fn claude_login(expires_at: u64) -> String {
@@ -57,6 +59,7 @@ fn codex_uses_a_chatgpt_login_that_it_never_sees() {
 
     assert_eq!(request.path, "/backend/responses");
     assert_eq!(request.header("chatgpt-account-id"), Some("7"));
+    assert_eq!(request.header("x-openai-fedramp"), Some("true"));
 }
 
 #[test]
