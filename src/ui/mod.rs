@@ -56,7 +56,7 @@ pub(crate) fn print_table<const N: usize>(
         line.clear();
         for (cell, column) in row.iter().zip(widths) {
             line.push_str(cell);
-            line.extend(std::iter::repeat_n(' ', column - width(cell) + 2));
+            line.extend(std::iter::repeat_n(' ', column - width(cell) + 1));
         }
         writeln!(stdout, "{}", line.trim_ascii_end())?;
     }

@@ -185,6 +185,8 @@ fn gc_spares_what_can_be_resumed_and_what_other_runs_rely_on() {
     let note = r#"  note: { with: { invoice: inputs.invoice }, run: 'echo "$INPUT_INVOICE" > "$SEKISHO_STAGING/n"', files: [n] }"#;
     let ask = r#"  ask: { if: inputs.invoice == 'open', ask: Sure?, needs: [note, pay] }"#;
     let project = Project::new(&format!("{PAYING}{note}\n{ask}")).calling(&outside);
+    // The only stored files are then those that the jobs leave.
+    let project = project.env("SEKISHO_KEEP_PROMPTS", "0");
     let finished = project.run(&["-i", "invoice=1", "--key", "k"]).exits(0).json()["run"].clone();
     let open =
         project.run(&["-i", "invoice=open"]).exits(4).json()["run"].as_str().unwrap().to_owned();

@@ -9,11 +9,12 @@ use super::{
     denial::{self, Denial, Surroundings},
     trail::Trail,
 };
-use crate::Sent;
+use crate::{Sent, Turn, exchange};
 
 const LOG_TAIL_BYTES: u64 = 16 << 10;
 /// A program that fails says why at the end. A complaint further up is one that it got past.
 const LAST_LINES: usize = 6;
+const LAST_TOOL_RESULTS: usize = 3;
 
 /// All that is known of one first cause.
 pub(super) struct Case<'a> {
@@ -96,12 +97,25 @@ impl<'a> Inquiry<'a> {
             return blocked;
         }
         let own_words = refusal.reason.lines().filter(|_| refusal.origin == Origin::Agent);
-        let lines = own_words.chain(case.log.lines().rev()).filter(|line| !line.trim().is_empty());
+        let tools = if gave_up && !is_script { self.last_tool_results(case) } else { Vec::new() };
+        let others = tools.iter().chain([&case.log]).flat_map(|text| text.lines().rev());
+        let lines = own_words.chain(others).filter(|line| !line.trim().is_empty());
         let told = lines.enumerate().find_map(|(from_end, line)| {
             let is_last_word = refusal.origin == Origin::Command && from_end < LAST_LINES;
             Some((denial::read(line, &surroundings)?, gave_up || is_last_word))
         });
         told.or(blocked)
+    }
+
+    /// An agent's tools complain to its model, and not to its log. The latest comes first.
+    fn last_tool_results(&self, case: &Case) -> Vec<String> {
+        // Without the bodies, there is only less to go on.
+        let read = |sent: &Sent| exchange(self.store, &self.history.run, sent.position).ok();
+        let turns = case.sends.last().and_then(read).map(|it| it.prompt).unwrap_or_default();
+        let is_models = |turn: &Turn| matches!(&*turn.role, "assistant" | "model");
+        let work = turns.into_iter().skip_while(|turn| !is_models(turn));
+        let results: Vec<_> = work.filter(|turn| !is_models(turn)).map(|turn| turn.text).collect();
+        results.into_iter().rev().take(LAST_TOOL_RESULTS).collect()
     }
 }
 

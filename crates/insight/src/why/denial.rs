@@ -106,7 +106,15 @@ fn quoted(text: &str) -> Option<&str> {
 }
 
 fn unquoted(clause: &str) -> &str {
-    let verbs = ["cannot create ", "cannot open ", "can't open ", "open ", "mkdir "];
+    let verbs = [
+        "cannot create ",
+        "cannot open ",
+        "cannot read ",
+        "cannot write ",
+        "can't open ",
+        "open ",
+        "mkdir ",
+    ];
     verbs.into_iter().find_map(|verb| clause.strip_prefix(verb)).unwrap_or(clause)
 }
 

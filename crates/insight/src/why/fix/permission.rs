@@ -4,7 +4,10 @@ use sekisho_protocol::{Json, code};
 use serde_json::json;
 
 use super::{Fix, Fixer, HEADROOM};
-use crate::why::denial::{Denial, is_env_file};
+use crate::why::{
+    denial::{Denial, is_env_file},
+    shell_word,
+};
 
 /// Of `max_calls`.
 const USUAL_CALLS: u64 = 10;
@@ -23,8 +26,8 @@ impl Fixer<'_> {
         match denial {
             Denial::Write(path) => {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
-                let advice =
-                    format!("have it write \"$SEKISHO_STAGING/{name}\" instead, to be published");
+                let staged = format!("\"$SEKISHO_STAGING\"/{}", shell_word(&name));
+                let advice = format!("have it write {staged} instead, to be published");
                 let is_declared =
                     job.value(&["files"]).as_array().is_some_and(|it| it.contains(&json!(name)));
                 let declare = (!is_declared).then(|| job.extended("files", &name));
