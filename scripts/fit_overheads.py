@@ -2,57 +2,133 @@
 """Score the estimator on recorded requests, and fit crates/estimate/data/overheads.tsv to them.
 
 RECORDS has a line {"api", "model", "request", "input_tokens", "self_contained", "source"} for each
-request. A held-out row refits every `recorded` overhead without that source. One that no
-request shows takes the highest value among the same maker's frames, else among all, else zero.
+request. `table` makes the bundled table from all of them, and each held-out one from the rest.
 Needs numpy and scipy.
 """
 
-from collections import defaultdict
+from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from calibrate import DATA, Json, fit, measure, parser, read_lines
+from calibrate import DATA, Array, Json, fit, measure, parser, read_lines
 
 TABLE = DATA / "overheads.tsv"
+HEADER = """\
+# Tokens of hidden markup for each part of a request (src/tally.rs), by frame (src/profile.rs).
+# Written by scripts/fit_overheads.py. `~` marks a figure that no recording of that frame shows.
+"""
+
+# By frame and part.
 Overheads = dict[tuple[str, str], float]
 
-
-def shown(record: Json) -> dict[tuple[str, str], int]:
-    return {(record["frame"], part): count for part, count in record["parts"].items() if count}
+# Each frame's maker, and its tokens for the same prose beside that maker's others (as published).
+FRAMES = {
+    "gpt-4-chat": ("openai", 1.0),
+    "gpt-4": ("openai", 1.0),
+    "gpt-5-chat": ("openai", 1.0),
+    "gpt-5": ("openai", 1.0),
+    "claude": ("anthropic", 1.0),
+    "claude-4.7": ("anthropic", 1.3),
+    "gemini-2": ("google", 1.0),
+    "gemini-2.5": ("google", 1.0),
+    "gemini-3": ("google", 1.0),
+    "open": ("others", 1.0),
+}
+# The parts that bring instructions for the model. Those not priced by the character are a few tags.
+PROMPTS = {
+    *("tools", "late_tools", "deferred_tools", "output_schema", "citations"),
+    *("thinking", "adaptive_thinking", "task_budget", "unknown_feature"),
+}
+CHARACTERS = {"escaped_character", "sealed_character"}
+# Room for the longer chat templates of open models, and for a numbered tag around a sentence.
+OPEN = {"request": 40, "message": 6, "tools": 150, "tool": 2, "call": 32, "output_schema": 40}
+ASSUMED: Overheads = {("open", part): tokens for part, tokens in OPEN.items()}
+ASSUMED |= {(frame, "citable_sentence"): 8 for frame in FRAMES}
 
 
 def estimate(record: Json, overheads: Overheads) -> float:
-    return float(record["counted"] + sum(count * overheads.get(key, 0) for key, count in shown(record).items()))
+    hidden = (count * overheads.get((record["frame"], part), 0) for part, count in record["parts"].items())
+    return float(record["counted"] + sum(hidden))
 
 
-def refit(records: list[Json], recorded: Overheads, assumed: Overheads) -> Overheads:
+def counts(records: list[Json], parts: list[str]) -> Array:
+    return np.array([[record["parts"][part] for part in parts] for record in records], dtype=float)
+
+
+def separable(records: list[Json]) -> list[str]:
+    """The parts that one frame's records tell apart. Of two that always come together, a prompt counts."""
+    parts: list[str] = []
+    for part in sorted(records[0]["parts"], key=lambda part: part not in {"request", "message", *PROMPTS}):
+        is_fitted = part != "unknown_feature" and (records[0]["frame"], part) not in ASSUMED
+        if is_fitted and np.linalg.matrix_rank(counts(records, [*parts, part])) > len(parts):
+            parts.append(part)
+    return parts
+
+
+def recorded(records: list[Json]) -> Overheads:
+    """The parts that each frame's own recordings show."""
     # Vertex AI leaves tool schemas and reasoning out of its count. It is scored, but not imitated.
     records = [record for record in records if "vertex" not in record.get("features", [])]
     fitted: Overheads = {}
     for frame in {record["frame"] for record in records}:
         own = [record for record in records if record["frame"] == frame]
-        parts = [part for of, part in recorded if of == frame and any(record["parts"][part] for record in own)]
-        counts = np.array([[record["parts"][part] for part in parts] for record in own], dtype=float)
+        parts = separable(own)
         totals = np.array([record["input_tokens"] for record in own], dtype=float)
-        wanted = totals - np.array([estimate(record, assumed) for record in own])
-        for part, weight in zip(parts, fit(counts, wanted, totals, under=2) if parts else [], strict=True):
-            fitted[frame, part] = round(weight, 3 if part.endswith("_character") else 1)
-
-    def borrowed(frame: str, part: str) -> float:
-        others = {key[0]: tokens for key, tokens in fitted.items() if key[1] == part}
-        same_maker = [tokens for other, tokens in others.items() if other.startswith(frame.split("-")[0])]
-        return max(same_maker or others.values(), default=0)
-
-    return {key: fitted.get(key, borrowed(*key)) for key in recorded}
+        wanted = totals - np.array([estimate(record, ASSUMED) for record in own])
+        fitted |= zip(((frame, part) for part in parts), fit(counts(own, parts), wanted, totals, under=2), strict=True)
+    return fitted
 
 
-def score(name: str, records: list[Json], estimates: list[float]) -> None:
-    true = np.array([record["input_tokens"] for record in records])
-    estimated = np.floor(np.array(estimates) + 0.5)
+def derived(frame: str, part: str, known: Overheads) -> float:
+    """A cautious price for a part that no recording of this frame shows."""
+    maker, density = FRAMES[frame]
+    elsewhere = {other: tokens for (other, same), tokens in known.items() if same == part}
+    if part in CHARACTERS:
+        return max(elsewhere.values(), default=1) * density
+    if siblings := [other for other in elsewhere if FRAMES[other][0] == maker]:
+        return max(elsewhere[other] * max(1, density / FRAMES[other][1]) for other in siblings)
+    if elsewhere:
+        return max(elsewhere.values()) * density
+    # Nothing has recorded it, so it is taken for one of the dearer parts of its kind.
+    alike = {other for _, other in known if (other in PROMPTS) == (part in PROMPTS)} - CHARACTERS
+    dearest = [max(tokens for (_, same), tokens in known.items() if same == other) for other in alike]
+    return float(np.quantile(dearest, 0.75)) * density
+
+
+def table(records: list[Json]) -> dict[tuple[str, str], str]:
+    known = recorded(records)
+
+    def cell(frame: str, part: str) -> str:
+        key = frame, part
+        tokens = (known | ASSUMED).get(key)
+        tokens = derived(frame, part, known) if tokens is None else tokens
+        return ("" if key in known else "~") + f"{round(tokens, 3 if part in CHARACTERS else 1):g}"
+
+    return {(frame, part): cell(frame, part) for frame in FRAMES for part in records[0]["parts"]}
+
+
+def score(name: str, scored: list[tuple[Json, float]]) -> None:
+    true = np.array([record["input_tokens"] for record, _ in scored])
+    estimated = np.floor(np.array([tokens for _, tokens in scored]) + 0.5)
     errors = estimated / true - 1
     with_margin = estimated + np.ceil(estimated * 0.05) + 64
     cells = [np.median(abs(errors)), np.mean(errors < -0.1), np.mean(with_margin < true), np.mean(errors > 0.1)]
-    print(f"| {name} | {len(records):,} | " + " | ".join(f"{cell:.1%}" for cell in cells) + " |")
+    print(f"| {name} | {len(scored):,} | " + " | ".join(f"{cell:.1%}" for cell in cells) + " |")
+
+
+def held_out(records: list[Json], belongs: Callable[[Json], bool]) -> list[tuple[Json, float]]:
+    """The records that belong, each with its estimate by a table that was made without them."""
+    cells = table([record for record in records if not belongs(record)])
+    overheads = {key: float(cell.lstrip("~")) for key, cell in cells.items()}
+    return [(record, estimate(record, overheads)) for record in records if belongs(record)]
+
+
+def folds(records: list[Json], field: str) -> dict[str, list[tuple[Json, float]]]:
+    def fold(value: str) -> list[tuple[Json, float]]:
+        return held_out(records, lambda record: bool(record[field] == value))
+
+    return {value: fold(value) for value in sorted({record[field] for record in records})}
 
 
 def main() -> None:
@@ -67,37 +143,20 @@ def main() -> None:
     print(f"recognised {sum(record['unmeasured'] for record in others)} of {len(others)} with outside input;")
     print(f"mistook {sum(record['unmeasured'] for record in records)} of {len(records)} without\n")
 
-    rows = [line.split("\t") for line in TABLE.read_text().splitlines()]
-    recorded = {(row[0], row[1]): float(row[2]) for row in rows if row[-1] == "recorded"}
-    assumed = {(row[0], row[1]): float(row[2]) for row in rows if row[-1] == "assumed"}
-
     print("| Requests | n | Median error | Under by over 10% | Under with the margin | Over by over 10% |")
     print("| --- | --: | --: | --: | --: | --: |")
     for api in [*sorted({record["api"] for record in records}), "all"]:
-        own = [record for record in records if api in (record["api"], "all")]
-        score(api, own, [record["estimate"] for record in own])
-    for source in sorted({record["source"] for record in records}):
-        overheads = assumed | refit([record for record in records if record["source"] != source], recorded, assumed)
-        own = [record for record in records if record["source"] == source]
-        for record in own:
-            record["held_out"] = estimate(record, overheads)
-        score(f"{source}, held out", own, [record["held_out"] for record in own])
-    score("all, held out", records, [record["held_out"] for record in records])
-
-    # A part that only one source recorded cannot be learnt while that source is held out.
-    sources: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for record in records:
-        for key in shown(record):
-            sources[key].add(record["source"])
-    shared = [record for record in records if all(len(sources[key]) > 1 for key in shown(record))]
-    score("held out, parts that another source shows too", shared, [record["held_out"] for record in shared])
+        score(api, [(record, record["estimate"]) for record in records if api in (record["api"], "all")])
+    by_source = folds(records, "source")
+    for source, scored in by_source.items():
+        score(f"{source}, held out", scored)
+    score("all, each source held out", [*chain(*by_source.values())])
+    score("all, each frame held out", [*chain(*folds(records, "frame").values())])
 
     if args.write:
-        fitted = refit(records, recorded, assumed)
-        for row in rows:
-            if row[-1] == "recorded":
-                row[2] = f"{fitted[row[0], row[1]]:g}"
-        TABLE.write_text("".join("\t".join(row) + "\n" for row in rows))
+        cells = table(records)
+        rows = [["part", *FRAMES], *([part, *(cells[frame, part] for frame in FRAMES)] for part in records[0]["parts"])]
+        TABLE.write_text(HEADER + "".join("\t".join(row) + "\n" for row in rows))
 
 
 if __name__ == "__main__":

@@ -85,6 +85,7 @@ fn count(estimator: &Estimator, line: &str) -> std::result::Result<Count, Box<dy
         format!("{error}: write each request on one line, as {SHAPE}")
     })?;
     let request = Request::parse(record.api, record.request.get().as_bytes())?;
+    request.check_wire()?;
     let model = record.model.as_deref().or(request.model());
     let model = model.ok_or("no model is named: add `model` beside `api`")?;
     let estimate = estimator.estimate(&request, "", model);

@@ -51,3 +51,21 @@ fn a_bad_line_is_named_with_its_cause() {
     }
     project(&[]).sekisho(&["count", "missing.jsonl"]).exits(2).says("cannot read missing.jsonl");
 }
+
+#[test]
+fn a_body_for_another_api_is_refused_with_the_right_name() {
+    let said = json!([{ "role": "user", "content": "Hello" }]);
+    let result = json!([{ "role": "user", "content": [{ "type": "tool_result" }] }]);
+    for (api, request, real) in [
+        ("openai_chat", json!({ "contents": [{ "parts": [] }] }), "gemini"),
+        ("openai_chat", json!({ "input": "Hello" }), "openai_responses"),
+        ("openai_chat", json!({ "messages": result }), "anthropic"),
+        ("openai_responses", json!({ "messages": said }), "openai_chat"),
+        ("anthropic", json!({ "messages": said, "tools": [{ "function": {} }] }), "openai_chat"),
+        ("gemini", json!({ "messages": said, "system": "Hi", "max_tokens": 9 }), "anthropic"),
+    ] {
+        let line = json!({ "api": api, "model": "m", "request": request }).to_string();
+        let counted = project(&[&line]).sekisho(&["count", "requests.jsonl"]);
+        counted.exits(2).says(&format!("so it is one for `{real}`"));
+    }
+}

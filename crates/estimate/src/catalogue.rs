@@ -2,9 +2,9 @@
 //!
 //! `scripts/refresh_catalogue.py` writes the snapshot; `data/NOTICE` names its sources.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
+use ahash::HashMap;
 use sekisho_protocol::{Price, Usd};
 
 use crate::name;
@@ -47,21 +47,27 @@ pub fn lookup(provider: &str, model: &str) -> Option<Facts> {
         return None;
     }
     let model = model.to_ascii_lowercase();
-    let bare = name::bare(&model);
     let listed = |provider: &str, model: &str| {
-        name::less_specific(model).find_map(|name| ROWS.get(&(provider, name)).copied())
+        name::less_specific(model).find_map(|name| {
+            let (row, facts) = ROWS.get(&(provider, name))?;
+            Some(**facts.get_or_init(|| Box::new(parse(row))))
+        })
     };
-    let row = listed(provider, &model)
-        .or_else(|| [provider].iter().chain(&MAKERS).find_map(|provider| listed(provider, &bare)));
-    row.map(parse)
+    listed(provider, &model).or_else(|| {
+        let bare = name::bare(&model);
+        [provider].iter().chain(&MAKERS).find_map(|provider| listed(provider, &bare))
+    })
 }
 
-/// The unparsed rest of each row, by provider and model.
-static ROWS: LazyLock<HashMap<(&str, &str), &str>> = LazyLock::new(|| {
+/// The rest of a row, and what it says once it has been asked for.
+type Row = (&'static str, OnceLock<Box<Facts>>);
+
+/// By provider and model.
+static ROWS: LazyLock<HashMap<(&str, &str), Row>> = LazyLock::new(|| {
     let rows = include_str!("../data/catalogue.tsv").lines().skip(1);
     rows.filter_map(|row| {
         let mut cells = row.splitn(3, '\t');
-        Some(((cells.next()?, cells.next()?), cells.next()?))
+        Some(((cells.next()?, cells.next()?), (cells.next()?, OnceLock::new())))
     })
     .collect()
 });
@@ -122,7 +128,7 @@ mod tests {
         ] {
             assert_eq!(
                 lookup(provider, spelling),
-                Some(parse(ROWS[&(maker, model)])),
+                Some(parse(ROWS[&(maker, model)].0)),
                 "{spelling}"
             );
         }
@@ -139,7 +145,7 @@ mod tests {
     #[test]
     fn every_cell_of_the_snapshot_is_a_number() {
         assert!(ROWS.len() > 300);
-        for (name, row) in ROWS.iter() {
+        for (name, (row, _)) in ROWS.iter() {
             let mut cells = row.split('\t').filter(|cell| !cell.is_empty());
             assert!(cells.all(|cell| cell.parse::<Usd>().is_ok()), "{name:?}");
         }

@@ -37,7 +37,7 @@ impl Conversation {
             }
             if item.calls > 0 {
                 parallel = item.calls > 1;
-            } else if parallel {
+            } else if parallel && self.profile.notation == Notation::TypeScript {
                 total.add_parts(Part::EscapedCharacter, item.escapes);
             }
             for (_, tool) in item.deferred.iter().filter(|(name, _)| loaded.contains(name)) {
@@ -50,6 +50,8 @@ impl Conversation {
         let has_tools = total.count(Part::Tools) > 0;
         if has_tools {
             total.counted += self.profile.tool_prompt[usize::from(self.settings.forces_call)];
+            total.add_parts(Part::ForcedCall, self.settings.forces_call.into());
+            total.add_parts(Part::NamedTool, self.settings.names_tool.into());
         }
         // OpenAI puts tools and schemas in the system message, and makes one if there is none.
         let needs_system = has_tools || total.count(Part::OutputSchema) > 0;

@@ -28,6 +28,12 @@ pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// Whether a value that nothing knows is more than a number, a name or an id.
+pub(crate) fn holds_text(json: &str) -> bool {
+    const LONGEST_ID: usize = 200;
+    json.len() > LONGEST_ID || json.contains(|c: char| c == ' ' || !c.is_ascii())
+}
+
 /// JSON on one line, with `space` after commas and colons, and without the keys in `omit`.
 pub(crate) fn inline(value: &Value, space: &str, omit: &[&str]) -> String {
     let mut out = String::new();
@@ -70,7 +76,8 @@ fn write(value: &Value, space: &str, omit: &[&str], out: &mut String) {
 const MAX_VALUES: usize = 500_000;
 
 pub(crate) fn parse(json: &str) -> Option<Value> {
-    if memchr::memchr3_iter(b',', b'[', b'{', json.as_bytes()).nth(MAX_VALUES).is_some() {
+    let mut values = memchr::memchr3_iter(b',', b'[', b'{', json.as_bytes());
+    if json.len() > MAX_VALUES && values.nth(MAX_VALUES).is_some() {
         return None;
     }
     // Half a surrogate pair is left when a client cuts a string. It is valid JSON, but no `str`

@@ -26,7 +26,7 @@ mod unmeasured;
 mod wire;
 
 pub use estimator::{Estimate, Estimator, Fingerprint};
-pub use request::{MAX_DEPTH, Request, RequestError, Wire};
+pub use request::{MAX_DEPTH, Request, RequestError, Wire, same_name};
 pub use unmeasured::Unmeasured;
 
 /// The rows of a bundled table, its header first.
@@ -34,9 +34,16 @@ fn table(tsv: &'static str) -> impl Iterator<Item = Vec<&'static str>> {
     tsv.lines().filter(|line| !line.starts_with('#')).map(|line| line.split('\t').collect())
 }
 
+/// Each column of weights in a bundled table: its name, and its cells in thousandths.
 #[expect(clippy::cast_possible_truncation, reason = "the tables hold small numbers")]
-fn thousandths(cell: &str) -> u64 {
-    (cell.parse::<f64>().expect("the bundled tables hold numbers") * 1000.0).round() as u64
+fn columns(tsv: &'static str) -> impl Iterator<Item = (&'static str, Vec<u64>)> {
+    let thousandths = |cell: &str| {
+        let weight: f64 = cell.trim_start_matches('~').parse().expect("the tables hold numbers");
+        (weight * 1000.0).round() as u64
+    };
+    let rows: Vec<_> = table(tsv).collect();
+    (1..rows[0].len())
+        .map(move |at| (rows[0][at], rows[1..].iter().map(|row| thousandths(row[at])).collect()))
 }
 
 #[cfg(test)]

@@ -15,8 +15,6 @@ use crate::notation::{BREAK, Function};
 use crate::profile::{self, Notation, Profile};
 use crate::tally::{Part, Tally};
 
-/// A field that nothing knows is taken for a setting up to this size, and for input past it.
-pub(crate) const LARGEST_SETTING: usize = 200;
 /// Encrypted reasoning has about this many characters to a token.
 const SEALED_PER_TOKEN: usize = 5;
 
@@ -97,11 +95,19 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// The fields of an object that are not `known`, where they are too large to be settings.
+    /// A field, item or part of a kind that nothing here knows.
+    pub(crate) fn unknown(&mut self, value: &Value) {
+        if value.is_object() || value.is_array() {
+            self.part(Part::UnknownFeature);
+        }
+        self.any(value);
+    }
+
+    /// The fields of an object that are not `known`, where they may be meant for the model.
     pub(crate) fn rest(&mut self, object: &Value, known: &[&str]) {
         for (_, value) in entries(object).filter(|(key, _)| !known.contains(key)) {
             let json = value.to_string();
-            if json.len() > LARGEST_SETTING {
+            if json::holds_text(&json) {
                 self.text(&json);
             }
         }
@@ -173,7 +179,8 @@ impl Meter<'_> {
         match parsed.as_ref().unwrap_or(arguments) {
             Value::String(text) => self.text(text),
             arguments => {
-                self.item.tally.add_parts(Part::Argument, entries(arguments).count());
+                let tagged = entries(arguments).filter(|_| !as_written);
+                self.item.tally.add_parts(Part::Argument, tagged.count());
                 self.value(arguments);
             }
         }
@@ -240,7 +247,9 @@ impl Meter<'_> {
             _ => self.profile.page,
         };
         self.item.tally.add_parts(Part::PdfPage, pdf.pages.try_into().unwrap_or(usize::MAX));
-        let pictured = pdf.images.min(pdf.pages) as f64 * self.profile.pictured_page;
+        // Where a page has no price of its own, one with a picture is sent as an image.
+        let pictures = if page == 0.0 { pdf.images.min(pdf.pages) } else { 0 };
+        let pictured = pictures as f64 * self.profile.image.tokens(Size::PAGE, Detail::High);
         self.tokens(pdf.pages as f64 * page + pictured + pdf.text_tokens(self.profile.tokenizer));
     }
 

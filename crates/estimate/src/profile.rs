@@ -24,9 +24,8 @@ pub(crate) struct Profile {
     /// The characters of encrypted reasoning that are envelope and not content (recorded).
     pub seal_envelope: usize,
     pub image: Rule,
-    /// Tokens for a PDF page, and more for one with a picture, beyond its text and the frame's.
+    /// Tokens for a PDF page, beyond its text and the frame's.
     pub page: f64,
-    pub pictured_page: f64,
     pub audio_second: f64,
     pub video_second: f64,
 }
@@ -68,7 +67,6 @@ const GPT_4O: Profile = Profile {
     seal_envelope: 900,
     image: tiles(85, 170),
     page: 0.0,
-    pictured_page: 765.0,
     audio_second: 10.0,
     video_second: 0.0,
 };
@@ -91,7 +89,6 @@ const CLAUDE_4: Profile = Profile {
     seal_envelope: 230,
     image: Rule::Patches { side: 28, max_edge: 1568, max: 1568, max_original: 1568, each: 1.0 },
     page: 1568.0,
-    pictured_page: 0.0,
     audio_second: 0.0,
     video_second: 0.0,
 };
@@ -105,6 +102,8 @@ const CLAUDE_5: Profile = Profile {
     image: Rule::Patches { side: 28, max_edge: 2576, max: 4784, max_original: 4784, each: 1.0 },
     ..CLAUDE_4_6
 };
+/// A Claude whose tool prompt is not published gets the longest that is.
+const CLAUDE_NEXT: Profile = Profile { tool_prompt: [675, 804], ..CLAUDE_5 };
 
 const GEMINI_2: Profile = Profile {
     tokenizer: Tokenizer::Like(&["gemma"]),
@@ -117,7 +116,6 @@ const GEMINI_2: Profile = Profile {
     seal_envelope: 80,
     image: Rule::Crops,
     page: 258.0,
-    pictured_page: 0.0,
     audio_second: 25.0,
     video_second: 258.0,
 };
@@ -182,18 +180,26 @@ static PROFILES: &[(&[&str], Profile)] = &[
     (&["gpt-5"], GPT_5),
     (&["gpt-", "codex", "chatgpt", "chat-latest"], GPT_5_6),
     (&["claude-3-opus"], Profile { tool_prompt: [530, 281], ..CLAUDE_4 }),
-    (&["claude-3-haiku", "claude-3-5-haiku"], Profile { tool_prompt: [264, 355], ..CLAUDE_4 }),
+    (&["claude-3-sonnet"], Profile { tool_prompt: [159, 235], ..CLAUDE_4 }),
+    (&["claude-3-haiku"], Profile { tool_prompt: [264, 340], ..CLAUDE_4 }),
+    (&["claude-3-5-haiku"], Profile { tool_prompt: [264, 355], ..CLAUDE_4 }),
     (&["claude-3-5"], Profile { tool_prompt: [346, 315], ..CLAUDE_4 }),
     (&["claude-opus-4-5"], Profile { keeps_reasoning: true, ..CLAUDE_4_5 }),
     (&["claude-sonnet-4-5", "claude-haiku-4-5"], CLAUDE_4_5),
     (&["claude-opus-4-6", "claude-sonnet-4-6"], CLAUDE_4_6),
-    (&["claude-opus-4-7"], Profile { tool_prompt: [675, 804], preamble: 5, ..CLAUDE_5 }),
+    (&["claude-opus-4-7"], Profile { preamble: 5, ..CLAUDE_NEXT }),
     (&["claude-opus-4-8", "claude-fable"], Profile { tool_prompt: [290, 410], ..CLAUDE_5 }),
+    (&["claude-opus-4-9", "claude-sonnet-4-7", "claude-sonnet-4-8"], CLAUDE_NEXT),
     (&["claude-3", "claude-4", "claude-opus-4", "claude-sonnet-4"], CLAUDE_4),
+    (&["claude-2", "claude-v2", "claude-instant"], CLAUDE_4),
     (&["claude-opus-5"], Profile { tool_prompt: [286, 406], ..CLAUDE_5 }),
-    (&["claude"], CLAUDE_5),
-    (&["gemini-1"], Profile { image: Rule::Flat, audio_second: 32.0, ..GEMINI_2 }),
-    (&["gemini-2.0"], GEMINI_2),
+    (&["claude-sonnet-5"], CLAUDE_5),
+    (&["claude"], CLAUDE_NEXT),
+    (
+        &["gemini-1", "gemini-pro-vision"],
+        Profile { image: Rule::Flat, audio_second: 32.0, ..GEMINI_2 },
+    ),
+    (&["gemini-2.0", "gemini-exp"], GEMINI_2),
     (&["gemini-2.5"], GEMINI_2_5),
     (&["gemini-3-", "gemini-3.1"], GEMINI_3),
     (&["gemini"], Profile { keeps_reasoning: true, ..GEMINI_3 }),
@@ -291,6 +297,7 @@ mod tests {
             ("claude-sonnet-4-20250514", "claude", Tokenizer::Claude3),
             ("us.anthropic.claude-opus-4-7-v1:0", "claude-4.7", Tokenizer::Claude47),
             ("claude-haiku-9", "claude-4.7", Tokenizer::Claude47),
+            ("claude-opus-4-9", "claude-4.7", Tokenizer::Claude47),
             ("google/gemini-2.5-pro", "gemini-2.5", Tokenizer::Like(&["gemma"])),
             ("deepseek-r1-distill-qwen-7b", "open", Tokenizer::Like(&["qwen"])),
             ("HuggingFaceTB/SmolLM2-135M-Instruct", "open", Tokenizer::Like(&["smollm"])),

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
@@ -16,14 +15,17 @@ const MAX_FIELDS: usize = 256;
 const MAX_MESSAGES: usize = 100_000;
 
 /// The shape of a generation request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Wire {
     /// OpenAI Chat Completions.
     #[serde(rename = "openai_chat")]
+    #[strum(to_string = "openai_chat")]
     Chat,
     /// OpenAI Responses.
     #[serde(rename = "openai_responses")]
+    #[strum(to_string = "openai_responses")]
     Responses,
     /// Anthropic Messages.
     Anthropic,
@@ -52,6 +54,8 @@ pub enum RequestError {
     TooDeep,
     #[error("`{field}` must be {expected}")]
     WrongType { field: &'static str, expected: &'static str },
+    #[error("the request has {mark}, so it is one for `{wire}`: give that as its `api`")]
+    OtherWire { wire: Wire, mark: &'static str },
 }
 
 /// A generation request, borrowed from its body.
@@ -146,13 +150,6 @@ impl<'a> Request<'a> {
         self.object.fields.iter().map(|(name, raw)| (name.as_ref(), *raw))
     }
 
-    /// Where a field's value lies in the body, so that it can be replaced and all else kept.
-    pub fn span(&self, name: &str) -> Option<Range<usize>> {
-        let raw = self.field(name)?.get();
-        let start = raw.as_ptr().addr() - self.body.as_ptr().addr();
-        Some(start..start + raw.len())
-    }
-
     /// The conversation, a message or item at a time.
     pub fn messages(&self) -> impl ExactSizeIterator<Item = &RawValue> {
         self.object.history.iter().map(AsRef::as_ref)
@@ -215,7 +212,7 @@ impl<'a> Object<'a> {
 }
 
 /// Whether two keys differ only in case and underscores, as `maxTokens` and `max_tokens` do.
-pub(crate) fn same_name(a: &str, b: &str) -> bool {
+pub fn same_name(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         name.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
     }

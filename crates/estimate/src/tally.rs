@@ -7,18 +7,7 @@ use std::sync::LazyLock;
 
 use strum::{EnumCount, VariantArray};
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    strum::EnumCount,
-    strum::VariantArray,
-    strum::EnumString,
-    strum::IntoStaticStr,
-)]
+#[derive(Clone, Copy, strum::EnumCount, strum::VariantArray, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Part {
     Request,
@@ -26,7 +15,9 @@ pub(crate) enum Part {
     /// Once, if there is any tool.
     Tools,
     Tool,
-    /// `tool_choice` names the tool to call.
+    /// The model must call a tool.
+    ForcedCall,
+    /// The request names the tool to call.
     NamedTool,
     /// Tools declared in the middle of a conversation.
     LateTools,
@@ -53,6 +44,12 @@ pub(crate) enum Part {
     PdfPage,
     /// Once, if any document is to be cited.
     Citations,
+    /// A sentence of such a document, which is numbered.
+    CitableSentence,
+    /// A passage that an earlier reply cited.
+    Citation,
+    /// Once, for the prompt that may come with a field or a type that nothing here knows.
+    UnknownFeature,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
@@ -69,7 +66,9 @@ impl Tally {
 
     pub(crate) fn count(&self, part: Part) -> u32 {
         match part {
-            Part::Tools | Part::DeferredTools | Part::Citations => self.parts[part as usize].min(1),
+            Part::Tools | Part::DeferredTools | Part::Citations | Part::UnknownFeature => {
+                self.parts[part as usize].min(1)
+            }
             _ => self.parts[part as usize],
         }
     }
@@ -90,12 +89,19 @@ impl AddAssign<&Tally> for Tally {
     }
 }
 
-/// Thousandths of a token for each part, by frame.
-static OVERHEADS: LazyLock<HashMap<&str, [u64; Part::COUNT]>> = LazyLock::new(|| {
-    let mut frames = HashMap::<_, [u64; Part::COUNT]>::new();
-    for row in crate::table(include_str!("../data/overheads.tsv")).skip(1) {
-        let part: Part = row[1].parse().expect("the bundled table names known parts");
-        frames.entry(row[0]).or_default()[part as usize] = crate::thousandths(row[2]);
+/// Thousandths of a token for each part, by frame. The table has a row for each part, in order.
+static OVERHEADS: LazyLock<HashMap<&str, Vec<u64>>> =
+    LazyLock::new(|| crate::columns(TABLE).collect());
+const TABLE: &str = include_str!("../data/overheads.tsv");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_frame_prices_every_part() {
+        let rows = crate::table(TABLE).skip(1).map(|row| row[0]);
+        assert!(rows.eq(Part::VARIANTS.iter().map(<&str>::from)));
+        assert!(OVERHEADS.values().all(|frame| frame[Part::UnknownFeature as usize] > 0));
     }
-    frames
-});
+}

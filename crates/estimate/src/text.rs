@@ -4,6 +4,7 @@ pub(crate) mod classes;
 mod claude;
 mod o200k;
 mod trie;
+mod window;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tokenizer {
@@ -20,7 +21,7 @@ pub(crate) enum Tokenizer {
 impl Tokenizer {
     pub(crate) fn count(self, text: &str) -> u64 {
         match self {
-            Self::O200k => o200k::pieces(text).map(|piece| u64::from(piece.tokens.all)).sum(),
+            Self::O200k => o200k::count(text),
             Self::Claude3 => claude::GENERATION_3.count(text),
             Self::Claude47 => claude::GENERATION_4_7.count(text),
             Self::Like(families) => classes::count(text, families),

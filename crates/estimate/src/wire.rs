@@ -3,35 +3,63 @@
 mod anthropic;
 mod chat;
 mod gemini;
+mod marks;
 mod responses;
 
 use serde_json::Value;
 
 use crate::json::{self, either, items, text};
 use crate::media::image::Detail;
-use crate::meter::{LARGEST_SETTING, Meter};
+use crate::meter::Meter;
 use crate::request::same_name;
 use crate::{Request, Wire};
 
 /// Reads one message or top-level field into a meter.
 pub(crate) type Reader = fn(&mut Meter<'_>, &Value);
 
-/// Fields that can be large and are never shown to the model.
-const NOT_INPUT: [&str; 14] = [
-    "metadata",
+/// Fields that hold a list, an object or text, and are never shown to the model. The last ones are
+/// those of other hosts.
+const NOT_INPUT: &[&str] = &[
+    "access_programs",
+    "anthropic_beta",
+    "audio",
+    "background_options",
+    "betas",
+    "billing_policy",
+    "cache_control",
     "client_metadata",
+    "diagnostics",
+    "fallback_credit_token",
+    "fallbacks",
+    "function_call",
+    "image",
+    "include",
     "labels",
-    "user",
-    "safety_identifier",
+    "logit_bias",
+    "metadata",
+    "modalities",
+    "model",
+    "moderation",
+    "prediction",
     "prompt_cache_key",
+    "prompt_cache_options",
+    "safety_identifier",
     "safety_settings",
     "stop",
     "stop_sequences",
-    "logit_bias",
-    "prediction",
-    "include",
-    "provider",
+    "storage_routing",
+    "stream_options",
+    "tool_choice",
     "tool_config",
+    "user",
+    "chat_template_kwargs",
+    "models",
+    "options",
+    "provider",
+    "reasoning",
+    "thinking",
+    "transforms",
+    "usage",
 ];
 
 impl Wire {
@@ -48,7 +76,7 @@ impl Wire {
         }
     }
 
-    /// `None` for a setting. A large field that nothing knows is counted as it stands.
+    /// `None` for a setting. A field that nothing knows is one only if it is a word or a number.
     pub(crate) fn field_reader(self, name: &str, json: &str) -> Option<Reader> {
         let known = match self {
             Self::Chat => chat::FIELDS,
@@ -59,9 +87,10 @@ impl Wire {
         match known.iter().find(|(known, _)| same_name(known, name)) {
             _ if json == "null" => None,
             Some((_, reader)) => Some(*reader),
-            None if json.len() <= LARGEST_SETTING => None,
+            None if matches!(json, "{}" | "[]") => None,
+            None if !json.starts_with(['{', '[']) && !json::holds_text(json) => None,
             None if NOT_INPUT.iter().any(|setting| same_name(setting, name)) => None,
-            None => Some(|meter, value| meter.any(value)),
+            None => Some(|meter, value| meter.unknown(value)),
         }
     }
 }
@@ -69,6 +98,7 @@ impl Wire {
 /// The settings that change how the rest of a request counts.
 pub(crate) struct Settings {
     pub forces_call: bool,
+    pub names_tool: bool,
     /// Overrides the model's habit.
     pub keeps_reasoning: Option<bool>,
     pub detail: Detail,
@@ -81,15 +111,16 @@ impl Settings {
         let field =
             |name| request.field(name).and_then(|raw| json::parse(raw.get())).unwrap_or_default();
         let choice = field("tool_choice");
+        let choice = choice.as_str().unwrap_or(text(&choice["type"]));
+        let names_tool =
+            matches!(choice, "tool" | "function" | "custom") || field("function_call").is_object();
         let management = field("context_management");
         let (thinking, other): (Vec<_>, Vec<_>) = items(&management["edits"])
             .iter()
             .partition(|edit| text(&edit["type"]).starts_with("clear_thinking"));
         Self {
-            forces_call: matches!(
-                choice.as_str().unwrap_or(text(&choice["type"])),
-                "any" | "required" | "tool" | "function"
-            ),
+            forces_call: names_tool || matches!(choice, "any" | "required"),
+            names_tool,
             keeps_reasoning: match text(&field("reasoning")["context"]) {
                 "all_turns" => Some(true),
                 "current_turn" => Some(false),

@@ -47,7 +47,8 @@ pub(crate) struct Size {
 impl Size {
     /// Stands in for an image that cannot be read: a photograph, which every rule shrinks or caps.
     pub(crate) const UNKNOWN: Self = Self { width: 2048.0, height: 1536.0 };
-    pub(crate) const PAGE: Self = Self { width: 612.0, height: 792.0 };
+    /// A sheet of A4 at 144 dots an inch.
+    pub(crate) const PAGE: Self = Self { width: 1190.0, height: 1684.0 };
 
     pub(crate) fn of(image: &[u8]) -> Option<Self> {
         let size =

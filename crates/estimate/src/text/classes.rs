@@ -6,7 +6,7 @@
 
 use std::sync::LazyLock;
 
-use super::o200k::{self, Piece};
+use super::o200k::{self, Tokens};
 
 /// Each script lasts from its first character to the next entry's.
 const SCRIPTS: [(char, Script); 23] = {
@@ -93,7 +93,7 @@ pub fn class_names() -> impl Iterator<Item = String> {
 /// How often each class occurs in a text.
 pub fn classes(text: &str) -> [u64; CLASSES] {
     let mut counts = Counts([0; CLASSES]);
-    o200k::pieces(text).for_each(|piece| counts.add(&piece));
+    o200k::pieces(text, |piece, tokens| counts.add(&text[piece], tokens));
     counts.0
 }
 
@@ -105,20 +105,16 @@ pub(super) fn count(text: &str, families: &[&str]) -> u64 {
 }
 
 /// Thousandths of a token for each class, by family.
-static WEIGHTS: LazyLock<Vec<(&str, Vec<u64>)>> = LazyLock::new(|| {
-    let rows: Vec<Vec<&str>> = crate::table(include_str!("../../data/classes.tsv")).collect();
-    let column = |at: usize| rows[1..].iter().map(|row| crate::thousandths(row[at])).collect();
-    (1..rows[0].len()).map(|at| (rows[0][at], column(at))).collect()
-});
+static WEIGHTS: LazyLock<Vec<(&str, Vec<u64>)>> =
+    LazyLock::new(|| crate::columns(include_str!("../../data/classes.tsv")).collect());
 
 struct Counts([u64; CLASSES]);
 
 impl Counts {
-    fn add(&mut self, piece: &Piece<'_>) {
-        let Piece { text, tokens } = *piece;
+    fn add(&mut self, text: &str, tokens: Tokens) {
         let (bytes, all) = (text.len() as u64, u64::from(tokens.all));
         if text.chars().take(2).any(char::is_alphabetic) {
-            self.add_word(piece);
+            self.add_word(text, tokens);
         } else if text.starts_with(|first: char| first.is_ascii_digit()) {
             self.shape(Shape::DigitGroup, 1);
             self.shape(Shape::FurtherDigit, bytes - 1);
@@ -139,7 +135,7 @@ impl Counts {
         }
     }
 
-    fn add_word(&mut self, &Piece { text, tokens }: &Piece<'_>) {
+    fn add_word(&mut self, text: &str, tokens: Tokens) {
         let word = text.trim_start_matches(|lead: char| !lead.is_alphabetic());
         self.shape(Shape::PunctuationBeforeWord, (word != text && !text.starts_with(' ')).into());
         self.shape(Shape::Contraction, word.contains('\'').into());

@@ -1,16 +1,14 @@
 //! OpenAI's o200k tokenizer, with two shortcuts: ASCII is split without the regular expression,
 //! and the counts of recent pieces are remembered.
 
+use std::hint::select_unpredictable;
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ahash::RandomState;
 
-/// A run of text that no token crosses: a word, a group of digits, punctuation or space.
-pub(super) struct Piece<'a> {
-    pub text: &'a str,
-    pub tokens: Tokens,
-}
+use super::window::{self, WIDTH};
 
 /// A token's id is its rank by frequency, so smaller vocabularies tend to lack the high ones.
 #[derive(Clone, Copy)]
@@ -22,12 +20,14 @@ pub(super) struct Tokens {
 
 const UNCOMMON_FROM: u32 = 25_000;
 const RARE_FROM: u32 = 80_000;
+/// A piece up to this length is hashed as one number.
+const SHORT: usize = size_of::<u128>();
 
 struct Loaded {
     tokenizer: &'static bpe_openai::Tokenizer,
     hasher: RandomState,
     /// Each slot is a piece's hash, with its three counts in place of the lowest 12 bits.
-    recent: Vec<AtomicU64>,
+    recent: Box<[[AtomicU64; 2]]>,
 }
 
 static LOADED: OnceLock<Loaded> = OnceLock::new();
@@ -36,71 +36,112 @@ pub(super) fn is_loaded() -> bool {
     LOADED.get().is_some()
 }
 
-pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = Piece<'_>> {
+pub(super) fn count(text: &str) -> u64 {
+    let mut count = 0;
+    pieces(text, |_, tokens| count += u64::from(tokens.all));
+    count
+}
+
+/// Visits each run that no token crosses: a word, a group of digits, punctuation or space.
+pub(super) fn pieces(text: &str, mut visit: impl FnMut(Range<usize>, Tokens)) {
     let loaded = LOADED.get_or_init(|| Loaded {
         tokenizer: bpe_openai::o200k_base(),
         hasher: RandomState::new(),
-        recent: std::iter::repeat_with(AtomicU64::default).take(1 << 16).collect(),
+        recent: std::iter::repeat_with(Default::default).take(1 << 16).collect(),
     });
-    std::iter::from_fn(move || {
-        let length = match ascii_piece(text.as_bytes()) {
-            Some(length) => length,
-            None => loaded.tokenizer.split(text).next()?.len(),
+    let mut padded;
+    let mut found = [(0, Lookup::default()); WIDTH];
+    let mut at = 0;
+    while let rest @ [first, ..] = &text.as_bytes()[at..] {
+        let ahead: &[u8; WIDTH + SHORT] = match rest.first_chunk() {
+            Some(ahead) => ahead,
+            None => {
+                padded = [0; WIDTH + SHORT];
+                padded[..rest.len()].copy_from_slice(rest);
+                &padded
+            }
         };
-        let (piece, rest) = text.split_at(length);
-        text = rest;
-        Some(Piece { text: piece, tokens: loaded.tokens(piece.as_bytes()) })
-    })
+        let mut ends = ahead.first_chunk().filter(|_| first.is_ascii()).map_or(0, window::starts);
+        // All are looked up before any is used, so that the waits for memory overlap.
+        let (mut start, mut count) = (0, 0);
+        while ends != 0 {
+            let end = ends.trailing_zeros() as usize;
+            let hash = match (ahead[start..].first_chunk(), KEEP.get(end - start)) {
+                (Some(bytes), Some(keep)) => {
+                    loaded.hasher.hash_one(u128::from_le_bytes(*bytes) & keep)
+                }
+                _ => loaded.hasher.hash_one(&ahead[start..end]),
+            };
+            found[count] = (end, loaded.look_up(hash));
+            (start, count, ends) = (end, count + 1, ends & (ends - 1));
+        }
+        if count == 0 {
+            let piece = loaded.tokenizer.split(&text[at..]).next().map_or(rest, str::as_bytes);
+            found[0] = (piece.len(), loaded.look_up(loaded.hasher.hash_one(piece)));
+            count = 1;
+        }
+        let window_start = at;
+        for (end, lookup) in &found[..count] {
+            let piece = at..window_start + end;
+            at = piece.end;
+            let tokens = lookup.tokens();
+            let encode = || loaded.encode(lookup.hash, &text.as_bytes()[piece.clone()]);
+            visit(piece.clone(), tokens.unwrap_or_else(encode));
+        }
+    }
+}
+
+/// By length, the bits that belong to a short piece. It holds no zero, so they name it alone.
+static KEEP: [u128; SHORT + 1] = {
+    let mut keep = [0; SHORT + 1];
+    let mut length = 1;
+    while length <= SHORT {
+        keep[length] = keep[length - 1] << 8 | 0xff;
+        length += 1;
+    }
+    keep
+};
+
+/// A piece's hash, and the two slots that could hold its counts.
+#[derive(Clone, Copy, Default)]
+struct Lookup {
+    hash: u64,
+    entries: [u64; 2],
+}
+
+impl Lookup {
+    fn tokens(&self) -> Option<Tokens> {
+        let [newer, older] = self.entries;
+        let names_piece = |entry: u64| entry >> 12 == self.hash >> 12;
+        let entry = select_unpredictable(names_piece(newer), newer, older);
+        let nibble = |shift: u32| (entry >> shift & 0xf) as u32;
+        names_piece(entry).then(|| Tokens { all: nibble(0), uncommon: nibble(4), rare: nibble(8) })
+    }
 }
 
 impl Loaded {
-    fn tokens(&self, piece: &[u8]) -> Tokens {
-        let hash = self.hasher.hash_one(piece);
-        let slot = &self.recent[(hash & 0xffff) as usize];
-        let entry = slot.load(Ordering::Relaxed);
-        if entry >> 12 == hash >> 12 {
-            let nibble = |shift: u32| (entry >> shift & 0xf) as u32;
-            return Tokens { all: nibble(0), uncommon: nibble(4), rare: nibble(8) };
-        }
+    fn slots(&self, hash: u64) -> &[AtomicU64; 2] {
+        &self.recent[(hash & 0xffff) as usize]
+    }
+
+    fn look_up(&self, hash: u64) -> Lookup {
+        let [newer, older] = self.slots(hash);
+        Lookup { hash, entries: [newer.load(Ordering::Relaxed), older.load(Ordering::Relaxed)] }
+    }
+
+    #[cold]
+    fn encode(&self, hash: u64, piece: &[u8]) -> Tokens {
         let ids = self.tokenizer.bpe.encode_via_backtracking(piece);
         let from = |rank: u32| ids.iter().map(|id| u32::from(*id >= rank)).sum();
         let tokens = Tokens { all: from(0), uncommon: from(UNCOMMON_FROM), rare: from(RARE_FROM) };
         if tokens.all < 16 {
             let counts = tokens.all | tokens.uncommon << 4 | tokens.rare << 8;
-            slot.store(hash & !0xfff | u64::from(counts), Ordering::Relaxed);
+            let entry = hash & !0xfff | u64::from(counts);
+            let [newer, older] = self.slots(hash);
+            older.store(newer.swap(entry, Ordering::Relaxed), Ordering::Relaxed);
         }
         tokens
     }
-}
-
-/// The length of the first piece, where ASCII alone settles it and the case is a common one.
-fn ascii_piece(text: &[u8]) -> Option<usize> {
-    let skip = |from: usize, keep: fn(&u8) -> bool| {
-        from + text[from..].iter().take_while(|byte| keep(byte)).count()
-    };
-    let (first, second) = (*text.first()?, *text.get(1)?);
-    let leads = first == b' ' || first.is_ascii_punctuation();
-    let end = if first.is_ascii_alphabetic() || leads && second.is_ascii_alphabetic() {
-        let end = skip(skip(usize::from(leads), u8::is_ascii_uppercase), u8::is_ascii_lowercase);
-        // A contraction may follow.
-        (text.get(end) != Some(&b'\'')).then_some(end)?
-    } else if first.is_ascii_digit() {
-        text.iter().take(3).take_while(|byte| byte.is_ascii_digit()).count()
-    } else if first.is_ascii_punctuation() || first == b' ' && second.is_ascii_punctuation() {
-        let end = skip(1, u8::is_ascii_punctuation);
-        skip(end, |byte| b"\r\n/".contains(byte))
-    } else {
-        let end = skip(0, |byte| b" \t\r\n".contains(byte));
-        text.get(end).filter(|next| next.is_ascii_graphic())?;
-        return match text[..end].iter().rposition(|byte| b"\r\n".contains(byte)) {
-            Some(newline) => Some(newline + 1),
-            // The last space belongs to the next piece.
-            None => (end > 1).then(|| end - 1),
-        };
-    };
-    text.get(end)
-        .is_none_or(|next| next.is_ascii_graphic() || b" \t\n".contains(next))
-        .then_some(end)
 }
 
 #[cfg(test)]
@@ -109,15 +150,32 @@ mod tests {
 
     use super::*;
 
+    #[track_caller]
+    fn check(text: &str) {
+        let library = bpe_openai::o200k_base();
+        let expected = library.split(text).map(|it| (it, library.bpe.count(it.as_bytes())));
+        let mut found = Vec::new();
+        pieces(text, |piece, tokens| found.push((&text[piece], tokens.all as usize)));
+        assert_eq!(found, expected.collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn prose_code_and_tables_split_as_the_library_splits_them() {
+        check(include_str!("../../data/NOTICE"));
+        check(include_str!("../../data/classes.tsv"));
+        check(include_str!("../request.rs"));
+    }
+
     proptest! {
-        #![proptest_config(crate::seeded(3000))]
+        #![proptest_config(crate::seeded(600))]
 
         #[test]
-        fn the_shortcuts_change_no_count(text in "[abstRE01   \n\n\r\t'./({é日²\u{301}\u{a0}\u{b}\u{1}]{0,40}") {
-            let library = bpe_openai::o200k_base();
-            let expected = library.split(&text).map(|piece| (piece, library.bpe.count(piece.as_bytes())));
-            let found = pieces(&text).map(|piece| (piece.text, piece.tokens.all as usize));
-            prop_assert_eq!(found.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
+        fn the_shortcuts_change_no_count(
+            mixed in "[abstRE01   \n\n\r\t'./({é日²ſ\u{301}\u{a0}\u{b}\u{1}\u{0}]{0,40}",
+            ascii in "([asRE01  \n\r\t'.//(]| {1,70}|[as]{1,20}|[0-9]{1,9}|[ \n/.]{1,9}){0,50}",
+        ) {
+            check(&mixed);
+            check(&ascii);
         }
     }
 }

@@ -13,15 +13,16 @@ pub(super) const FIELDS: &[(&str, Reader)] = &[
     ("system", blocks),
     ("tools", |meter, tools| items(tools).iter().for_each(|one| tool(meter, one))),
     ("tool_choice", |meter, choice| {
-        if choice["type"] == "tool" {
-            meter.part(Part::NamedTool);
-            meter.any(&choice["name"]);
+        meter.any(&choice["name"]);
+        if choice["disable_parallel_tool_use"] == true {
+            meter.part(Part::UnknownFeature);
         }
     }),
     ("thinking", |meter, thinking| match text(&thinking["type"]) {
+        "disabled" => {}
         "enabled" => meter.part(Part::Thinking),
         "adaptive" => meter.part(Part::AdaptiveThinking),
-        _ => {}
+        _ => meter.part(Part::UnknownFeature),
     }),
     ("output_format", output_format),
     ("output_config", |meter, config| {
@@ -29,6 +30,7 @@ pub(super) const FIELDS: &[(&str, Reader)] = &[
         if config["task_budget"].is_object() {
             meter.part(Part::TaskBudget);
         }
+        meter.rest(config, &["format"]);
     }),
     ("mcp_servers", |meter, servers| {
         if !items(servers).is_empty() {
@@ -36,6 +38,16 @@ pub(super) const FIELDS: &[(&str, Reader)] = &[
         }
     }),
     ("container", |meter, _| meter.unmeasured(Unmeasured::Stored("a container"))),
+    ("thread", |meter, thread| {
+        if thread["type"] != "create" {
+            meter.unmeasured(Unmeasured::Stored("a thread"));
+        }
+    }),
+    ("resumption", |meter, resumption| {
+        if !resumption["token"].is_null() {
+            meter.unmeasured(Unmeasured::Stored("an unfinished reply"));
+        }
+    }),
     ("context_management", |meter, management| {
         if items(&management["edits"]).iter().any(|edit| text(&edit["type"]).starts_with("compact"))
         {
@@ -61,7 +73,9 @@ fn tool(meter: &mut Meter<'_>, tool: &Value) {
         "" | "custom" if tool["defer_loading"] == true => meter.deferred_function(&function),
         "" | "custom" => {
             meter.function(&function);
-            meter.any(&tool["input_examples"]);
+            if !items(&tool["input_examples"]).is_empty() {
+                meter.unknown(&tool["input_examples"]);
+            }
             meter.rest(tool, &["description", "input_schema", "input_examples"]);
         }
         kind => meter.typed_tool(kind, tool),
@@ -81,9 +95,13 @@ fn blocks(meter: &mut Meter<'_>, content: &Value) {
 fn block(meter: &mut Meter<'_>, block: &Value) {
     if block["citations"]["enabled"] == true {
         meter.part(Part::Citations);
+        meter.item.tally.add_parts(Part::CitableSentence, sentences(block));
     }
     match text(&block["type"]) {
-        "text" => meter.any(&block["text"]),
+        "text" => {
+            meter.any(&block["text"]);
+            meter.item.tally.add_parts(Part::Citation, items(&block["citations"]).len());
+        }
         "image" | "document" => {
             source(meter, &block["source"]);
             meter.any(&block["title"]);
@@ -97,18 +115,32 @@ fn block(meter: &mut Meter<'_>, block: &Value) {
         "thinking" => meter.reasoning(text(&block["thinking"]), text(&block["signature"])),
         "redacted_thinking" => meter.reasoning("", text(&block["data"])),
         "tool_reference" => meter.load_tool(text(&block["tool_name"])),
-        "tool_addition" if block["tool"]["type"] == "tool_reference" => {
+        "tool_addition" => {
             meter.part(Part::LateTools);
-            meter.load_tool(text(&block["tool"]["name"]));
+            match &block["tool"] {
+                added if added["type"] == "tool_reference" => meter.load_tool(text(&added["name"])),
+                added => tool(meter, added.get("definition").unwrap_or(added)),
+            }
         }
         "container_upload" => meter.unmeasured(Unmeasured::FileId),
         kind => {
             if kind == "compaction" {
                 meter.unmeasured(Unmeasured::Compaction);
             }
-            meter.any(block);
+            meter.unknown(block);
         }
     }
+}
+
+/// Plain text is cited by the sentence, and other content by the block.
+fn sentences(document: &Value) -> usize {
+    let source = &document["source"];
+    if source["type"] != "text" {
+        return items(&source["content"]).len() + items(&document["content"]).len();
+    }
+    let words = text(&source["data"]).split_whitespace();
+    let ends = words.filter(|word| word.ends_with(['.', '?', '!'])).count();
+    (ends + text(&source["data"]).matches(['。', '？', '！']).count()).max(1)
 }
 
 fn source(meter: &mut Meter<'_>, source: &Value) {
@@ -121,6 +153,6 @@ fn source(meter: &mut Meter<'_>, source: &Value) {
             meter.any(&source["data"]);
             blocks(meter, &source["content"]);
         }
-        _ => meter.any(source),
+        _ => meter.unknown(source),
     }
 }

@@ -114,7 +114,7 @@ fn part(meter: &mut Meter<'_>, part: &Value) {
         }
         "input_audio" => meter.inline("audio", text(&inner["data"]), &Value::Null),
         "file" => file(meter, inner),
-        _ => return meter.any(part),
+        _ => return meter.unknown(part),
     }
     meter.rest(part, &[kind]);
 }

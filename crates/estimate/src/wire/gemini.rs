@@ -18,6 +18,7 @@ pub(super) const FIELDS: &[(&str, Reader)] = &[
             .for_each(|schema| meter.output_schema(schema));
     }),
     ("cachedContent", |meter, _| meter.unmeasured(Unmeasured::Stored("cached content"))),
+    ("continuationToken", |meter, _| meter.unmeasured(Unmeasured::Stored("an unfinished reply"))),
 ];
 
 fn tool(meter: &mut Meter<'_>, tool: &Value) {
@@ -70,8 +71,9 @@ fn part(meter: &mut Meter<'_>, part: &Value) {
                 meter.value(&value["response"]);
                 items(&value["parts"]).iter().for_each(|inner| self::part(meter, inner));
             }
-            "thought" | "mediaresolution" | "videometadata" => {}
-            _ => meter.any(value),
+            "thought" | "mediaresolution" | "videometadata" | "partmetadata" => {}
+            "executablecode" | "codeexecutionresult" => meter.any(value),
+            _ => meter.unknown(value),
         }
     }
 }

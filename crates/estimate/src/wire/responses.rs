@@ -86,7 +86,7 @@ pub(super) fn item(meter: &mut Meter<'_>, item: &Value) {
         }
         _ => {
             meter.part(Part::Message);
-            meter.any(item);
+            meter.unknown(item);
         }
     }
 }
@@ -109,6 +109,7 @@ fn part(meter: &mut Meter<'_>, part: &Value) {
         },
         "input_file" => chat::file(meter, part),
         "input_audio" => meter.inline("audio", text(&part["input_audio"]["data"]), &Value::Null),
-        _ => meter.any(part),
+        "refusal" => meter.any(&part["refusal"]),
+        _ => meter.unknown(part),
     }
 }

@@ -1,6 +1,7 @@
 //! The estimator through its public interface.
 
 mod anchors;
+mod caution;
 mod hostile;
 mod media;
 mod requests;

@@ -30,7 +30,7 @@ fn fields_are_borrowed_from_the_body() {
     let request = Request::parse(Wire::Responses, body.as_bytes()).unwrap();
     assert_eq!((request.model(), request.stream()), (Some("m"), true));
     assert_eq!(request.previous_response_id(), Some("r"));
-    assert_eq!(&body[request.span("stream").unwrap()], "true");
+    assert_eq!(request.field("stream").unwrap().get(), "true");
     assert_eq!(request.messages().map(|raw| raw.get()).collect::<Vec<_>>(), ["1", "{}"]);
 }
 

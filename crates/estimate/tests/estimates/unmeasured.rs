@@ -8,7 +8,7 @@ use crate::{ask, estimate, part};
 fn input_that_is_not_in_the_body_is_named() {
     let tool = |name: &str| ServerTool(name.into());
     let url = "https://example.com/a";
-    let cases: [(_, _, Unmeasured); 21] = [
+    let cases: [(_, _, Unmeasured); 25] = [
         (Chat, part(Chat, json!({ "type": "image_url", "image_url": { "url": url } })), Url),
         (Chat, part(Chat, json!({ "type": "file", "file": { "file_id": "f" } })), FileId),
         (Chat, json!({ "web_search_options": {} }), tool("web_search")),
@@ -55,6 +55,17 @@ fn input_that_is_not_in_the_body_is_named() {
             FileId,
         ),
         (Gemini, json!({ "tools": { "google_search": {} } }), tool("google_search")),
+        (Anthropic, json!({ "thread": { "type": "continue" } }), Stored("a thread")),
+        (Anthropic, json!({ "resumption": { "token": "t" } }), Stored("an unfinished reply")),
+        (
+            Anthropic,
+            part(
+                Anthropic,
+                json!({ "type": "tool_addition", "tool": { "definition": { "type": "mcp_toolset" } } }),
+            ),
+            tool("mcp_toolset"),
+        ),
+        (Gemini, json!({ "continuationToken": "t" }), Stored("an unfinished reply")),
         (Gemini, json!({ "cached_content": "c" }), Stored("cached content")),
         (Gemini, part(Gemini, json!({ "fileData": { "fileUri": url } })), Url),
     ];
