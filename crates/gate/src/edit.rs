@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
-use sekisho_estimate::{Request, Wire};
+use sekisho_estimate::{Request, Wire, same_name};
 use serde_json::value::RawValue;
 
 /// Anthropic's smallest `thinking.budget_tokens`.
@@ -47,13 +47,14 @@ impl Edits {
                     include_usage = Some(slot).filter(|slot| slot.value.as_deref() != Some("true"));
                 }
                 // llama.cpp lets its own `n_predict` override the standard fields.
-                let standard = ["max_completion_tokens", "max_tokens"].map(top);
-                let mut caps: Vec<_> =
-                    standard.into_iter().filter(|slot| slot.number().is_some()).collect();
+                let given = |key| request.field(key).map(|value| existing(request.body(), value));
+                let standard =
+                    ["max_completion_tokens", "max_tokens"].into_iter().filter_map(given);
+                let mut caps: Vec<_> = standard.filter(|slot| slot.number().is_some()).collect();
                 if caps.is_empty() {
                     caps.push(top(chat_cap));
                 }
-                caps.extend(request.field("n_predict").map(|_| top("n_predict")));
+                caps.extend(given("n_predict"));
                 caps
             }
             Wire::Responses => vec![top("max_output_tokens")],
@@ -120,15 +121,10 @@ fn nested(request: &Request<'_>, outer: &str, key: &str) -> Slot {
         let (before, after) = (format!("{before}{{\"{key}\":"), format!("}}{after}"));
         return Slot { span, before, after, value: None };
     };
-    match fields.iter().find(|(name, _)| letters(name).eq(letters(key))) {
+    match fields.iter().find(|(name, _)| same_name(name, key)) {
         Some((_, value)) => existing(body, value),
         None => first_in_object(body, existing(body, object).span.start, key),
     }
-}
-
-/// What is left of a key once case and underscores are set aside.
-pub(crate) fn letters(key: &str) -> impl Iterator<Item = u8> {
-    key.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
 }
 
 /// `value` is borrowed from `body`.

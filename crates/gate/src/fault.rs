@@ -106,6 +106,7 @@ impl Fault {
         .or_else(|| stated_reset(now, headers, error));
         let lasts = resets_at.is_some_and(|at| at.duration_since(now) > LONGEST_RATE_LIMIT);
 
+        let advice = header("x-should-retry");
         let (origin, code, passing) = match kind {
             None | Some(400 | 413 | 422) if says(&TOO_LONG) => {
                 (Origin::Budget, code::INPUT_TOO_LARGE, false)
@@ -118,12 +119,17 @@ impl Fault {
             {
                 (Origin::Provider, code::QUOTA_EXHAUSTED, false)
             }
+            // OpenAI, of one request that is larger than a whole minute's allowance.
+            _ if limited && says(&["request too large for"]) => {
+                (Origin::Provider, code::PROVIDER_ERROR, false)
+            }
             _ if limited => (Origin::Provider, code::RATE_LIMITED, true),
-            _ if kind == Some(401) || says(&["api key not valid"]) => {
+            _ if kind == Some(401) || says(&["api key not valid", "api key expired"]) => {
                 (Origin::Provider, code::KEY_REJECTED, false)
             }
             Some(status) => {
-                (Origin::Provider, code::PROVIDER_ERROR, matches!(status, 408 | 409 | 500..))
+                let passing = matches!(status, 408 | 409 | 500..) || advice == Some("true");
+                (Origin::Provider, code::PROVIDER_ERROR, passing)
             }
             None => (Origin::Provider, code::PROVIDER_ERROR, !labels.contains("invalid_")),
         };
@@ -133,7 +139,7 @@ impl Fault {
         };
         let mut refusal = Self::new(origin, code, model, reason).refusal;
         refusal.context["status"] = status.into();
-        Self { refusal, passing: passing && header("x-should-retry") != Some("false"), resets_at }
+        Self { refusal, passing: passing && advice != Some("false"), resets_at }
     }
 }
 

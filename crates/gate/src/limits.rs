@@ -1,9 +1,11 @@
 //! The limits that apply to one model in one session: the smallest of all that are set.
 
+use std::borrow::Cow;
+
 use sekisho_estimate::catalogue::Facts;
 use sekisho_protocol::{Budget, Margin, ModelName, Price};
 
-use crate::pattern::Spellings;
+use crate::pattern::covers;
 
 /// For a model of whose window neither a budget nor the catalogue knows.
 const DEFAULT_MAX_INPUT_TOKENS: u64 = 128_000;
@@ -19,13 +21,13 @@ pub(crate) struct Budgets {
 #[derive(Clone, Debug)]
 pub(crate) struct Setting {
     pub value: u64,
-    pub name: String,
+    pub name: Cow<'static, str>,
 }
 
 /// The budgets that speak of one model, from the most general to the most specific.
 pub(crate) struct Layers<'a> {
     layers: Vec<Layer<'a>>,
-    pub spellings: Spellings,
+    model: &'a ModelName,
 }
 
 struct Layer<'a> {
@@ -60,24 +62,23 @@ pub(crate) struct Limits {
 }
 
 impl Budgets {
-    pub(crate) fn layers(&self, model: &ModelName) -> Layers<'_> {
-        let spellings = Spellings::of(model);
+    pub(crate) fn layers<'a>(&'a self, model: &'a ModelName) -> Layers<'a> {
         let budgets = [("budget", &self.workflow), ("job.budget", &self.job)];
         let mut layers =
             Vec::from(budgets.map(|(path, budget)| Layer { path, model: None, budget }));
         for (path, budget) in budgets {
-            let entries = budget.models.iter().filter(|(key, _)| spellings.named_by(key));
+            let entries = budget.models.iter().filter(|(key, _)| covers(key, model));
             layers.extend(entries.map(|(key, budget)| Layer { path, model: Some(key), budget }));
         }
         layers.sort_by_key(|layer| layer.model.map(|key| !key.contains('*')));
-        Layers { layers, spellings }
+        Layers { layers, model }
     }
 }
 
 impl Layers<'_> {
     pub(crate) fn limits(&self, facts: Option<&Facts>) -> Limits {
-        let published = |key: &str, value: Option<u64>| {
-            value.map(|value| Setting { value, name: format!("catalogue.{key}") })
+        let published = |name: &'static str, value: Option<u64>| {
+            value.map(|value| Setting { value, name: name.into() })
         };
         let set_context = self.smallest("context_tokens", |budget| budget.context_tokens);
         let set_output = self.values(|budget| budget.max_output_tokens).min();
@@ -86,11 +87,11 @@ impl Layers<'_> {
 
         let context = smaller(
             set_context,
-            published("context_tokens", facts.and_then(|facts| facts.context_tokens)),
+            published("catalogue.context_tokens", facts.and_then(|facts| facts.context_tokens)),
         );
         let max_input = smaller(
             self.smallest("max_input_tokens", |budget| budget.max_input_tokens),
-            published("max_input_tokens", facts.and_then(|facts| facts.max_input_tokens)),
+            published("catalogue.max_input_tokens", facts.and_then(|facts| facts.max_input_tokens)),
         );
         let window = context.as_ref().map(|context| context.value);
         let beside_reserve = context
@@ -99,7 +100,7 @@ impl Layers<'_> {
         Limits {
             input: smaller(max_input, beside_reserve).unwrap_or_else(|| Setting {
                 value: DEFAULT_MAX_INPUT_TOKENS,
-                name: "default.max_input_tokens".to_owned(),
+                name: "default.max_input_tokens".into(),
             }),
             context: window,
             reserve,
@@ -120,7 +121,7 @@ impl Layers<'_> {
     pub(crate) fn excluded_by(&self) -> Option<(String, &[String])> {
         self.layers.iter().find_map(|layer| {
             let allowed = layer.budget.allow_models.as_deref()?;
-            let listed = allowed.iter().any(|pattern| self.spellings.named_by(pattern));
+            let listed = allowed.iter().any(|pattern| covers(pattern, self.model));
             (!listed).then(|| (layer.name("allow_models"), allowed))
         })
     }
@@ -136,7 +137,8 @@ impl Layers<'_> {
     /// Every `max_sends` that this model's sends count towards.
     pub(crate) fn send_limits(&self) -> impl Iterator<Item = (Setting, Scope)> {
         self.layers.iter().filter_map(|layer| {
-            let limit = Setting { value: layer.budget.max_sends?, name: layer.name("max_sends") };
+            let limit =
+                Setting { value: layer.budget.max_sends?, name: layer.name("max_sends").into() };
             Some((limit, layer.scope()))
         })
     }
@@ -153,7 +155,7 @@ impl Layers<'_> {
     fn smallest(&self, key: &str, get: impl Fn(&Budget) -> Option<u64>) -> Option<Setting> {
         let set = self.layers.iter().filter_map(|layer| Some((get(layer.budget)?, layer)));
         let (value, layer) = set.min_by_key(|(value, _)| *value)?;
-        Some(Setting { value, name: layer.name(key) })
+        Some(Setting { value, name: layer.name(key).into() })
     }
 }
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use bytes::Bytes;
-use sekisho_estimate::{Estimate, Fingerprint, Request, Wire};
+use sekisho_estimate::{Estimate, Fingerprint, Request, Wire, same_name};
 use sekisho_protocol::ModelName;
 
 use crate::{
     body::{Allowance, Encoding},
-    edit::{Edits, letters},
+    edit::Edits,
     gate::Services,
     provider::Upstream,
     reject::Rejection,
@@ -96,6 +96,12 @@ impl Unread {
         let request =
             Request::parse(self.generation.wire, &self.body).map_err(Rejection::malformed)?;
         check_spelling(&request)?;
+        if request.field("background").is_some_and(|it| it.get() == "true") && !request.stream() {
+            return Err(Rejection::malformed(
+                "a `background` reply is fetched later, where the gate cannot read its usage: \
+                 set `stream` as well, or leave `background` out",
+            ));
+        }
         let model = match (self.generation.model.as_deref(), request.model()) {
             (Some(path), Some(body)) if body.strip_prefix("models/").unwrap_or(body) != path => {
                 return Err(Rejection::malformed("the path and the body name different models"));
@@ -154,7 +160,7 @@ fn check_spelling(request: &Request<'_>) -> Result<(), Rejection> {
         if !name.is_ascii() {
             return Err(Rejection::malformed("the request has a field whose name is not ASCII"));
         }
-        let misspelled = |field: &&str| *field != name && letters(field).eq(letters(name));
+        let misspelled = |field: &&str| *field != name && same_name(field, name);
         if request.wire() != Wire::Gemini
             && let Some(field) = DECISIVE_FIELDS.into_iter().find(misspelled)
         {

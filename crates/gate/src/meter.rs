@@ -5,20 +5,32 @@ use sekisho_protocol::Json;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Usage {
-    /// With what was read from the cache or written to it.
-    pub input: u64,
-    /// With reasoning.
-    pub output: u64,
-    pub cache_read: u64,
-    pub cache_write: u64,
-    /// The part of `cache_write` that is kept for an hour.
-    pub hour_cache_write: u64,
-}
+use crate::usage::Usage;
 
-const FILTERS: [&str; 6] =
-    ["content_filter", "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"];
+/// Reasons for which a reply stops: OpenAI's and Anthropic's, then Gemini's.
+const CUT_OFF: [&str; 6] = [
+    "length",
+    "max_output_tokens",
+    "max_tokens",
+    "model_context_window_exceeded",
+    "MAX_TOKENS",
+    "CONTINUATION",
+];
+const FILTERS: [&str; 13] = [
+    "content_filter",
+    "BLOCKLIST",
+    "ESCALATION",
+    "IMAGE_PROHIBITED_CONTENT",
+    "IMAGE_RECITATION",
+    "IMAGE_SAFETY",
+    "JAILBREAK",
+    "LANGUAGE",
+    "MODEL_ARMOR",
+    "PROHIBITED_CONTENT",
+    "RECITATION",
+    "SAFETY",
+    "SPII",
+];
 
 pub(crate) struct Meter {
     wire: Wire,
@@ -146,16 +158,9 @@ impl Meter {
             &event.prompt_feedback["blockReason"],
         ];
         for reason in finishes.chain(stops.into_iter().filter_map(Json::as_str)) {
-            self.stopped |= !reason.is_empty();
+            self.stopped |= !matches!(reason, "" | "FINISH_REASON_UNSPECIFIED");
             self.filter = self.filter.or(FILTERS.into_iter().find(|filter| *filter == reason));
-            self.cut_off |= matches!(
-                reason,
-                "length"
-                    | "max_output_tokens"
-                    | "max_tokens"
-                    | "model_context_window_exceeded"
-                    | "MAX_TOKENS"
-            );
+            self.cut_off |= CUT_OFF.contains(&reason);
         }
         if self.wire == Wire::Responses && event.status.is_string() {
             self.id = event.id.and_then(|raw| serde_json::from_str(raw.get()).ok());
@@ -174,64 +179,8 @@ impl Meter {
         }
     }
 
-    /// What the provider has reported so far. A count of no input is a server's way of not saying.
+    /// What the provider has reported so far.
     pub(crate) fn usage(&self) -> Option<Usage> {
-        let reported = self.reported.as_ref()?;
-        let count = |key: &str| reported[key].as_u64();
-        let usage = match self.wire {
-            Wire::Chat => openai_usage(
-                reported,
-                "prompt_tokens",
-                "completion_tokens",
-                "prompt_tokens_details",
-            )?,
-            Wire::Responses => {
-                openai_usage(reported, "input_tokens", "output_tokens", "input_tokens_details")?
-            }
-            Wire::Anthropic => anthropic_usage(reported)?,
-            Wire::Gemini => Usage {
-                input: sum([count("promptTokenCount"), count("toolUsePromptTokenCount")]),
-                output: sum([count("candidatesTokenCount"), count("thoughtsTokenCount")]),
-                cache_read: count("cachedContentTokenCount").unwrap_or(0),
-                ..Usage::default()
-            },
-        };
-        (usage.input > 0).then_some(usage)
+        Usage::reported(self.wire, self.reported.as_ref()?)
     }
-}
-
-fn openai_usage(reported: &Json, input: &str, output: &str, details: &str) -> Option<Usage> {
-    let input = reported[input].as_u64()?;
-    // Some servers count reasoning in the total alone.
-    let rest_of_total = reported["total_tokens"].as_u64().map(|total| total.saturating_sub(input));
-    Some(Usage {
-        input,
-        output: reported[output].as_u64().max(rest_of_total)?,
-        cache_read: reported[details]["cached_tokens"].as_u64().unwrap_or(0),
-        cache_write: reported[details]["cache_write_tokens"].as_u64().unwrap_or(0),
-        hour_cache_write: 0,
-    })
-}
-
-fn anthropic_usage(reported: &Json) -> Option<Usage> {
-    reported["output_tokens"].as_u64()?;
-    // A pass that compacts the conversation is billed, and appears only among the iterations.
-    let passes = reported["iterations"].as_array().map_or(&[][..], Vec::as_slice);
-    let total = |pointer: &str| {
-        let count = |usage: &Json| usage.pointer(pointer).and_then(Json::as_u64);
-        sum(passes.iter().map(count)).max(count(reported).unwrap_or(0))
-    };
-    let cache_read = total("/cache_read_input_tokens");
-    let cache_write = total("/cache_creation_input_tokens");
-    Some(Usage {
-        input: sum([total("/input_tokens"), cache_read, cache_write].map(Some)),
-        output: total("/output_tokens"),
-        cache_read,
-        cache_write,
-        hour_cache_write: total("/cache_creation/ephemeral_1h_input_tokens"),
-    })
-}
-
-fn sum(counts: impl IntoIterator<Item = Option<u64>>) -> u64 {
-    counts.into_iter().flatten().fold(0, u64::saturating_add)
 }

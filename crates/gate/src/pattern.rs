@@ -2,23 +2,12 @@
 
 use sekisho_protocol::ModelName;
 
-/// The spellings under which a budget may name one model.
-pub(crate) struct Spellings(Vec<String>);
-
-impl Spellings {
-    /// `gpt-5` also stands for `GPT-5` and `gpt-5-2025-08-07`, or a limit could be spelled around.
-    pub(crate) fn of(model: &ModelName) -> Self {
-        let name = model.name.to_lowercase();
-        let name = name.strip_prefix("models/").unwrap_or(&name);
-        let provider = model.provider.to_lowercase();
-        let names = [Some(name), without_version(name)].into_iter().flatten();
-        Self(names.flat_map(|name| [name.to_owned(), format!("{provider}/{name}")]).collect())
-    }
-
-    pub(crate) fn named_by(&self, pattern: &str) -> bool {
-        let pattern = pattern.to_lowercase();
-        self.0.iter().any(|spelling| wildcard(&pattern, spelling))
-    }
+/// `gpt-5` also stands for `GPT-5` and `gpt-5-2025-08-07`, or a limit could be spelled around.
+pub(crate) fn covers(pattern: &str, model: &ModelName) -> bool {
+    let [pattern, provider, name] = [pattern, &model.provider, &model.name].map(str::to_lowercase);
+    let name = name.strip_prefix("models/").unwrap_or(&name);
+    let mut names = [Some(name), without_version(name)].into_iter().flatten();
+    names.any(|name| wildcard(&pattern, name) || wildcard(&pattern, &format!("{provider}/{name}")))
 }
 
 fn without_version(name: &str) -> Option<&str> {
@@ -54,8 +43,7 @@ mod tests {
             ("azure/gpt-5", "openai/gpt-5", false),
             ("a*a", "p/a", false),
         ] {
-            let spellings = Spellings::of(&model.parse().unwrap());
-            assert_eq!(spellings.named_by(pattern), expected, "{pattern} on {model}");
+            assert_eq!(covers(pattern, &model.parse().unwrap()), expected, "{pattern} on {model}");
         }
     }
 }

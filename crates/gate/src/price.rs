@@ -5,7 +5,7 @@ use sekisho_protocol::{Price, Usd};
 
 use crate::{
     limits::{Layers, Scope},
-    meter::Usage,
+    usage::Usage,
 };
 
 /// Under a `max_cost`, a model whose price nothing knows is charged like a flagship.

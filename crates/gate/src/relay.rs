@@ -19,7 +19,7 @@ use tokio::{
 use crate::{
     Fault,
     admit::Admitted,
-    code,
+    code, errand,
     measure::Measured,
     meter::{Content, Meter},
     provider::Upstream,
@@ -41,7 +41,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(65);
 
 type Reply = Result<Response<Body>, Rejection>;
 
-/// Runs the send as a task of its own, so that it settles whatever becomes of the client.
+/// The send settles whatever becomes of the client.
 pub(crate) async fn start(
     busy: Busy,
     upstream: Arc<Upstream>,
@@ -49,8 +49,7 @@ pub(crate) async fn start(
     admitted: Admitted,
     mut outgoing: Outgoing,
 ) -> Reply {
-    let (client, reply) = oneshot::channel();
-    tokio::spawn(async move {
+    let answered = errand::run(|client| async move {
         let session = busy.session();
         if let Err(error) = session.ledger.record(&admitted.record).await {
             let reason = format!("the send was not made, as it could not be recorded: {error}");
@@ -65,6 +64,7 @@ pub(crate) async fn start(
         if let Some(cap) = admitted.enforced_cap {
             outgoing.body = send.edits.apply(outgoing.body, cap);
         }
+        tap::keep_request(session, &upstream, admitted.record.number, &outgoing.body);
         let relay = Relay {
             upstream: &upstream,
             wire: send.wire,
@@ -81,7 +81,7 @@ pub(crate) async fn start(
         };
         relay.run(outgoing, client).await;
     });
-    reply.await.unwrap_or_else(|_| Err(bad_gateway("the gate is shutting down")))
+    answered.await.unwrap_or_else(|| Err(bad_gateway("the gate is shutting down")))
 }
 
 pub(crate) async fn free_call(session: &Shared, upstream: &Upstream, outgoing: &Outgoing) -> Reply {
@@ -142,6 +142,8 @@ impl Relay<'_> {
             Err(unanswered) => return self.failed(unanswered),
         };
         self.flight.admitted.record.status = Some(head.status.as_u16());
+        let number = self.flight.admitted.record.number;
+        let body = tap::keep_reply(self.flight.session, self.upstream, number, head.status, body);
         if let Some(framing) = self.framing(&head) {
             return Answer::Stream(head, body, framing);
         }

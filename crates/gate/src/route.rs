@@ -5,14 +5,18 @@ use sekisho_estimate::Wire;
 use sekisho_protocol::Api;
 
 /// Any other parameter is dropped: it could carry a key, or change what the body says.
-const QUERY_PARAMETERS: [&str; 9] = [
+const QUERY_PARAMETERS: [&str; 13] = [
+    "after",
     "after_id",
     "alt",
     "api-version",
     "before_id",
     "beta",
     "client_version",
+    "lifecycle%5B%5D",
+    "lifecycle[]",
     "limit",
+    "order",
     "pageSize",
     "pageToken",
 ];

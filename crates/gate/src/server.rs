@@ -1,6 +1,6 @@
 //! Accepts a session's connections, and takes each request from its first byte to its reply.
 
-use std::{convert::Infallible, io, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, mem, sync::Arc, time::Duration};
 
 use axum::{
     body::Body,
@@ -31,6 +31,8 @@ use crate::{
 
 /// Further clients wait in the listener's queue.
 const MAX_CONNECTIONS: usize = 2048;
+/// Of a burst that is larger than this queue, the rest would try again only after a second.
+const BACKLOG: i32 = 2048;
 /// Longer than clients keep an unused connection, so that they are the ones to close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
@@ -41,6 +43,7 @@ pub(crate) struct Server(mpsc::UnboundedSender<oneshot::Sender<()>>);
 impl Server {
     pub(crate) fn start(session: Arc<Shared>, listener: std::net::TcpListener) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
+        rustix::net::listen(&listener, BACKLOG)?;
         let (sender, hang_ups) = mpsc::unbounded_channel();
         tokio::spawn(accept(session, TcpListener::from_std(listener)?, hang_ups));
         Ok(Self(sender))
@@ -67,7 +70,7 @@ async fn accept(
             hang_up = hang_ups.recv() => {
                 let Some(done) = hang_up else { return };
                 // A process that has ended may have left whole requests in the queue.
-                for _ in std::iter::from_fn(|| rustix::net::accept(&listener).ok()).take(MAX_CONNECTIONS) {}
+                for _ in std::iter::from_fn(|| rustix::net::accept(&listener).ok()).take(BACKLOG as usize + 1) {}
                 connections.shutdown().await;
                 let _ = done.send(());
             }
@@ -93,8 +96,9 @@ async fn converse(session: Arc<Shared>, stream: TcpStream) {
 }
 
 async fn answer(session: &Arc<Shared>, request: Request<Incoming>) -> Response<Body> {
-    let (head, mut body) = request.into_parts();
-    let path = head.uri.path().strip_prefix('/').unwrap_or_default();
+    let (mut head, mut body) = request.into_parts();
+    let uri = head.uri.clone();
+    let path = uri.path().strip_prefix('/').unwrap_or_default();
     let (provider, path) = path.split_at(path.find('/').unwrap_or(path.len()));
     let upstream = session.upstream(provider);
 
@@ -104,7 +108,7 @@ async fn answer(session: &Arc<Shared>, request: Request<Incoming>) -> Response<B
             "invalid_api_key",
             "wrong API key: the gate wants its own token (SEKISHO_GATE_TOKEN), not a provider's key",
         )),
-        Some(upstream) => call(session, upstream, &head, path, &mut body).await,
+        Some(upstream) => call(session, upstream, &mut head, path, &mut body).await,
         None => page(session, &head).await,
     };
     body::discard(body);
@@ -142,7 +146,7 @@ async fn page(session: &Shared, head: &Parts) -> Result<Response<Body>, Rejectio
 async fn call(
     session: &Arc<Shared>,
     upstream: &Arc<Upstream>,
-    head: &Parts,
+    head: &mut Parts,
     path: &str,
     body: &mut Incoming,
 ) -> Result<Response<Body>, Rejection> {
@@ -170,7 +174,7 @@ async fn call(
         method: head.method.clone(),
         path,
         query: route::forwarded_query(head.uri.query()),
-        headers: head.headers.clone(),
+        headers: mem::take(&mut head.headers),
         body: measure::inflate(&session.services, &session.allowance, encoding, body).await?,
     };
     let Call::Generate(generation) = call else {
@@ -184,6 +188,7 @@ async fn call(
         Ok(admitted) => relay::start(busy, upstream.clone(), send, admitted, outgoing).await,
         Err(refused) => {
             if let Some(record) = refused.record {
+                crate::tap::keep_request(session, upstream, record.number, &outgoing.body);
                 // The send is refused whether or not that can be written down.
                 let _ =
                     tokio::spawn(async move { busy.session().ledger.record(&record).await }).await;

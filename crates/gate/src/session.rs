@@ -1,6 +1,7 @@
 //! One client's way through the gate, and what came of it.
 
 use std::{
+    borrow::Cow,
     collections::HashMap,
     io,
     net::SocketAddr,
@@ -75,7 +76,7 @@ struct Tally {
     admitted: u64,
     refused: u64,
     /// The sends counted against each `max_sends`, by the name of the setting.
-    counted: HashMap<String, u64>,
+    counted: HashMap<Cow<'static, str>, u64>,
     /// The models whose latest send was refused, in the order in which that happened.
     unanswered: Vec<(ModelName, Refusal)>,
     fault: Option<Fault>,
@@ -84,6 +85,17 @@ struct Tally {
 struct Activity {
     in_flight: usize,
     last: Instant,
+}
+
+impl Activity {
+    /// Whether nothing is left in flight, which is all that anyone waits for.
+    fn change(&mut self, sends: isize) -> bool {
+        self.in_flight = self.in_flight.saturating_add_signed(sends);
+        if self.in_flight == 0 {
+            self.last = Instant::now();
+        }
+        self.in_flight == 0
+    }
 }
 
 /// Looks enough like a key for any client, and is worth nothing outside its session.
@@ -239,7 +251,7 @@ impl Shared {
     ) -> Result<u64, Setting> {
         let (mut limits, scopes): (Vec<_>, Vec<_>) = layers.send_limits().unzip();
         if self.is_attempt() && !scopes.contains(&Scope::AllModels) {
-            limits.push(Setting { value: DEFAULT_MAX_SENDS, name: "default.max_sends".to_owned() });
+            limits.push(Setting { value: DEFAULT_MAX_SENDS, name: "default.max_sends".into() });
         }
         let mut tally = lock(&self.tally);
         let used = |limit: &Setting| tally.counted.get(&limit.name).copied().unwrap_or(0);
@@ -283,7 +295,7 @@ impl Shared {
     }
 
     pub(crate) fn busy(self: &Arc<Self>) -> Busy {
-        self.activity.send_modify(|activity| activity.in_flight += 1);
+        self.activity.send_if_modified(|activity| activity.change(1));
         Busy(self.clone())
     }
 }
@@ -299,8 +311,6 @@ impl Busy {
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        self.0.activity.send_modify(|activity| {
-            *activity = Activity { in_flight: activity.in_flight - 1, last: Instant::now() };
-        });
+        self.0.activity.send_if_modified(|activity| activity.change(-1));
     }
 }

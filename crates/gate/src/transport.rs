@@ -17,16 +17,16 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 /// These describe one connection or one encoding of a body, so they never cross the gate.
-const PER_HOP: [&str; 9] = [
-    "connection",
-    "content-length",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
+static PER_HOP: [HeaderName; 9] = [
+    header::CONNECTION,
+    header::CONTENT_LENGTH,
+    HeaderName::from_static("keep-alive"),
+    header::PROXY_AUTHENTICATE,
+    header::PROXY_AUTHORIZATION,
+    header::TE,
+    header::TRAILER,
+    header::TRANSFER_ENCODING,
+    header::UPGRADE,
 ];
 
 /// The client's credentials, and whatever could make the provider read the request differently.
@@ -101,7 +101,7 @@ impl Transport {
                 response
             }
         };
-        for name in PER_HOP.into_iter().chain(["alt-svc", "location", "set-cookie"]) {
+        for name in PER_HOP.iter().chain(&[header::ALT_SVC, header::LOCATION, header::SET_COOKIE]) {
             response.headers_mut().remove(name);
         }
         Ok(response)
@@ -136,9 +136,8 @@ fn join(base: &Url, path: &str, query: Option<&str>) -> Url {
 }
 
 fn request_headers(client: &HeaderMap, credential: &Credential, method: &Method) -> HeaderMap {
-    let passes = |name: &HeaderName| {
-        !PER_HOP.contains(&name.as_str()) && !NOT_FORWARDED.contains(&name.as_str())
-    };
+    let passes =
+        |name: &HeaderName| !PER_HOP.contains(name) && !NOT_FORWARDED.contains(&name.as_str());
     let mut headers = HeaderMap::with_capacity(client.len() + 3);
     for (name, value) in client.iter().filter(|(name, _)| passes(name)) {
         headers.append(name, value.clone());

@@ -83,6 +83,8 @@ async fn an_exhausted_quota_is_told_from_a_rate_limit() {
         (Wire::Gemini, gemini("GenerateRequestsPerDayPerProjectPerModel"), quota, Some(25 * 3600)),
         (Wire::Gemini, gemini("GenerateRequestsPerMinutePerProjectPerModel"), rate, Some(90)),
         (Wire::Chat, Reply::error(401, "Incorrect API key"), "key_rejected", None),
+        (Wire::Gemini, Reply::error(400, "API key expired. Renew it."), "key_rejected", None),
+        (Wire::Chat, Reply::error(429, "Request too large for gpt-4o"), "provider_error", None),
         (Wire::Chat, Reply::error(404, "No such model"), "provider_error", None),
     ] {
         let fault = fault(wire, false, reply).await;
@@ -136,5 +138,29 @@ async fn a_reply_that_breaks_off_never_looks_whole() {
         assert_eq!(job.last_send().await.outcome, SendOutcome::Interrupted);
         assert!(job.session.settle().await.fault.unwrap().passing);
         assert_eq!(provider.requests().len(), 1, "what may be billed is not repeated");
+    }
+}
+
+#[tokio::test]
+async fn the_providers_advice_on_retrying_outranks_its_status() {
+    for (status, advice, tries) in [(400, "true", 2), (500, "false", 1)] {
+        let error = Reply::error(status, "no").header("x-should-retry", advice);
+        let provider = MockProvider::sequence([error, Reply::text("ok")]);
+        let job = Job::new(&gate(&provider), json!({}));
+        job.chat("work", "hello").await;
+        assert_eq!(job.last_send().await.tries, tries);
+    }
+}
+
+#[tokio::test]
+async fn geminis_reasons_to_stop_are_told_apart() {
+    for (reason, code) in [
+        ("IMAGE_SAFETY", "filtered"),
+        ("CONTINUATION", "cut_off"),
+        ("FINISH_REASON_UNSPECIFIED", "provider_error"),
+    ] {
+        let chunk = json!({ "candidates": [{ "finishReason": reason }] });
+        let reply = Reply::raw(200, "text/event-stream", format!("data: {chunk}\n\n"));
+        assert_eq!(fault(Wire::Gemini, true, reply).await.refusal.code, code);
     }
 }

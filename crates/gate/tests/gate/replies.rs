@@ -177,3 +177,27 @@ async fn a_hosted_model_is_free_and_has_its_own_window() {
     let send = job.last_send().await;
     assert_eq!((send.limit, send.cost, send.cost_estimated), (500, Some(Usd::ZERO), false));
 }
+
+#[tokio::test]
+async fn a_list_of_models_can_be_paged_on_every_api() {
+    let (job, provider) = Job::replying(Reply::text("ok"), json!({}));
+    for (path, query) in [
+        ("/openai/v1/models", "after=m&limit=2&order=asc"),
+        ("/anthropic/v1/models", "after_id=m&lifecycle%5B%5D=active"),
+        ("/gemini/v1beta/models", "pageSize=2&pageToken=m"),
+    ] {
+        let request = job.request(Method::GET, &format!("{path}?{query}"));
+        Answer::to(request.bearer_auth(job.session.token())).await.assert(200, "");
+        assert_eq!(provider.requests().pop().unwrap().query.as_deref(), Some(query));
+    }
+}
+
+#[tokio::test]
+async fn a_background_reply_that_could_never_be_fetched_is_not_paid_for() {
+    let (job, provider) = Job::replying(Reply::text("ok"), json!({}));
+    for (stream, status, words) in [(false, 400, "set `stream`"), (true, 200, "ok")] {
+        let body = json!({ "model": "work", "background": true, "stream": stream });
+        Answer::to(job.post("/openai/v1/responses", body.to_string())).await.assert(status, words);
+    }
+    assert_eq!(provider.requests().len(), 1);
+}
