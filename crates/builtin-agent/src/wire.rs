@@ -105,7 +105,13 @@ fn text(json: &Json) -> String {
 /// OpenAI sends arguments as JSON in a string. What does not parse goes to the tool, to be refused.
 fn parsed(arguments: &Json) -> Json {
     let parsed = arguments.as_str().and_then(|text| serde_json::from_str(text).ok());
-    parsed.unwrap_or_else(|| arguments.clone())
+    parsed.unwrap_or_else(|| or_no_arguments(arguments))
+}
+
+/// For a call without arguments, Gemini leaves the field out, and some servers leave it empty.
+fn or_no_arguments(arguments: &Json) -> Json {
+    let is_empty = arguments.is_null() || arguments == "";
+    if is_empty { Json::Object(Default::default()) } else { arguments.clone() }
 }
 
 /// For an API that cannot mark a result as an error.
@@ -116,9 +122,30 @@ fn labelled(output: &Output) -> String {
 #[cfg(test)]
 mod tests {
     use sekisho_protocol::Tools;
+    use serde_json::json;
 
     use super::*;
     use crate::test_brief;
+
+    #[test]
+    fn a_call_without_arguments_has_an_empty_object_of_them() {
+        let content = json!({ "parts": [{ "functionCall": { "name": "f" } }] });
+        let gemini = json!({ "candidates": [{ "finishReason": "STOP", "content": content }] });
+        let message = json!({ "tool_calls": [{ "function": { "name": "f", "arguments": "" } }] });
+        let chat = json!({ "choices": [{ "finish_reason": "tool_calls", "message": message }] });
+        for reply in [gemini::Gemini.reply(&gemini), chat::Chat.reply(&chat)] {
+            assert_eq!(reply.unwrap().calls[0].arguments, json!({}));
+        }
+    }
+
+    #[test]
+    fn blank_text_is_not_sent_back_to_anthropic() {
+        let call = json!({ "type": "tool_use", "id": "1", "name": "f", "input": {} });
+        let content = json!([{ "type": "text", "text": "\n\n" }, call]);
+        let body = json!({ "stop_reason": "tool_use", "content": content });
+        let reply = anthropic::Anthropic.reply(&body).unwrap();
+        assert_eq!(reply.messages[0]["content"], json!([call]));
+    }
 
     #[test]
     fn responses_is_used_only_where_chat_will_not_do() {

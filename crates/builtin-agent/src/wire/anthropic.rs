@@ -80,8 +80,9 @@ impl Wire for Anthropic {
             Some("max_tokens" | "model_context_window_exceeded") => return Err(Error::CutOff),
             _ => return Err(Error::Unfinished(format!("stop_reason is {}", body["stop_reason"]))),
         };
-        // The API may send an empty turn or an empty text, but takes neither back.
-        let blocks: Vec<_> = list(&body["content"]).filter(|block| block["text"] != "").collect();
+        // The API may send an empty turn or a blank text, but takes neither back.
+        let is_blank = |block: &Json| block["text"].as_str().is_some_and(|it| it.trim().is_empty());
+        let blocks: Vec<_> = list(&body["content"]).filter(|block| !is_blank(block)).collect();
         let turn = (!blocks.is_empty()).then(|| json!({ "role": "assistant", "content": blocks }));
         let call = |call: &Json| Call {
             id: call["id"].clone(),

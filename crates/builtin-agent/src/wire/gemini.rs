@@ -3,7 +3,7 @@
 use sekisho_protocol::Json;
 use serde_json::json;
 
-use super::{Part, Reply, Request, Wire, list, text};
+use super::{Part, Reply, Request, Wire, list, or_no_arguments, text};
 use crate::{
     Error,
     tools::{Call, Definition, Output},
@@ -61,7 +61,7 @@ impl Wire for Gemini {
         match candidate["finishReason"].as_str().or(body["promptFeedback"]["blockReason"].as_str())
         {
             Some("STOP") => {}
-            Some("MAX_TOKENS") => return Err(Error::CutOff),
+            Some("MAX_TOKENS" | "CONTINUATION") => return Err(Error::CutOff),
             reason => {
                 return Err(Error::Unfinished(reason.unwrap_or("it gave no reason").to_owned()));
             }
@@ -71,7 +71,7 @@ impl Wire for Gemini {
         let call = |call: &Json| Call {
             id: call["id"].clone(),
             name: text(&call["name"]),
-            arguments: call["args"].clone(),
+            arguments: or_no_arguments(&call["args"]),
         };
         let spoken = parts.clone().filter(|part| part["thought"] != true);
         Ok(Reply {
