@@ -34,6 +34,7 @@ RUN_COMMANDS = [
 RUN_PATHS = [
     "/runs/{run}",
     "/runs/{run}/tree",
+    "/runs/{run}/sends",
     "/api/runs/{run}",
     "/api/runs/{run}/why",
 ]
@@ -43,7 +44,7 @@ LIST_COMMANDS = [
     "runs --status failed --since 7d -n 20",
     "inbox",
 ]
-LIST_PATHS = ["/", "/inbox", "/api/runs"]
+LIST_PATHS = ["/", "/inbox", "/drift", "/api/runs"]
 COUNTS = {"run": """echo '{"n": 1}'""", "result": {"fields": {"n": "integer"}}}
 
 Workflow = dict[str, object]
@@ -227,7 +228,9 @@ def main() -> None:
             time_each(label, store.sekisho, LIST_COMMANDS + RUN_COMMANDS, run, rounds)
             if not given.no_serve:
                 with store.served() as fetch:
-                    time_each(label, fetch, LIST_PATHS + RUN_PATHS, run, rounds)
+                    job = "all" if name.startswith("fan-out") else "j1"
+                    paths = [*LIST_PATHS, *RUN_PATHS, "/runs/{run}/job?name=" + job]
+                    time_each(label, fetch, paths, run, rounds)
         resuming(
             Store(given.binary.resolve(), Path(scratch) / "resume"), jobs // 10, rounds
         )

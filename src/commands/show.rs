@@ -1,6 +1,7 @@
 use std::process::ExitCode;
 
 use sekisho_engine::{JobState, Phase, Run, TaskState};
+use sekisho_insight::History;
 use sekisho_protocol::{Evidence, Usage};
 use sekisho_runner::run_json;
 
@@ -24,10 +25,18 @@ pub(super) struct Args {
     /// Print it as JSON, with the results in full
     #[arg(long)]
     json: bool,
+    /// Print a report as one HTML file that needs nothing else
+    #[arg(long, conflicts_with = "json")]
+    html: bool,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result {
+        if self.html {
+            let (store, id) = self.run.find()?;
+            ui::print(sekisho_console::pages::report(&store, &History::load(&store, id)?)?)?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let (_, run) = self.run.load()?;
         if self.json {
             ui::print_json([run_json(&run)])?;

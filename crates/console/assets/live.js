@@ -97,7 +97,8 @@ function retire(node) {
   const isOpen = node.matches?.("[data-decision]:not([data-decided])");
   const isTyped = (control) => control.type !== "hidden" && control.value;
   if (isOpen && (node.matches(":focus-within") || [...node.querySelectorAll("input, textarea")].some(isTyped))) {
-    if (!node.querySelector("[aria-busy]")) {
+    if (!node.querySelector("[aria-busy]") && !node.dataset.stale) {
+      node.dataset.stale = "true";
       node.querySelector(".problem").textContent =
         "This has been decided elsewhere, or has moved on. Reload the page to put it away.";
     }

@@ -82,7 +82,7 @@ impl View<'_> {
                     (Verb::Reject, _) => Some(html! { (feedback) }),
                     _ => None,
                 };
-                @if let Some(fields) = fields { fieldset.stack data-for=(name(*choice)) { (fields) } }
+                @if let Some(fields) = fields { fieldset.fields data-for=(name(*choice)) { (fields) } }
             }
             div.row {
                 @for (rank, choice) in choices.iter().enumerate() {

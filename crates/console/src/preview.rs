@@ -1,10 +1,15 @@
 //! Files and values, shown as what they are.
 
-use std::{cell::Cell, io, path::Path};
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashSet,
+    io,
+    path::Path,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use maud::{Markup, html};
-use sekisho_protocol::{FileRef, Json, Value};
+use sekisho_protocol::{Digest, FileRef, Json, Value};
 
 use crate::{
     format::{bytes, counted},
@@ -27,11 +32,13 @@ pub(crate) struct Room {
     text_each: usize,
     /// For images and sound that are embedded in a report.
     media: Cell<usize>,
+    /// The files that a report holds already.
+    embedded: RefCell<HashSet<Digest>>,
 }
 
 impl Room {
     pub(crate) fn new(text: usize, text_each: usize, media: usize) -> Self {
-        Self { text: text.into(), text_each, media: media.into() }
+        Self { text: text.into(), text_each, media: media.into(), embedded: RefCell::default() }
     }
 
     /// Grants as much of `wanted` as it can.
@@ -112,7 +119,7 @@ impl View<'_> {
                 @if shown.len() < text.len() {
                     p.wait {
                         (shortened(shown.len(), text.len() as u64)) " "
-                        code { "sekisho messages " (self.run.id) " --json" } " has all of it."
+                        code { (self.uncut) } " has all of it."
                     }
                 }
             }
@@ -130,7 +137,9 @@ impl View<'_> {
     }
 
     pub(crate) fn file(&self, input: &str, file: &FileRef) -> Markup {
+        let is_new = self.is_live() || self.room.embedded.borrow_mut().insert(file.sha256);
         let content = match media_type(&file.name) {
+            _ if !is_new => Ok(html! { p.soft { "It is shown further up." } }),
             Some(media_type) => self.media(file, media_type),
             None => self.text_file(file),
         };
@@ -164,7 +173,7 @@ impl View<'_> {
         };
         Ok(html! {
             @if media_type.starts_with("image/") {
-                img src=(source) alt=(file.name) loading="lazy";
+                img src=(source) alt=(file.name);
             } @else {
                 audio src=(source) controls preload="metadata" aria-label=(file.name) {}
             }

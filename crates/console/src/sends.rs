@@ -28,10 +28,11 @@ impl View<'_> {
         let table = html! { table {
             thead { tr {
                 th { "Send" }
-                @if names_jobs { th { "Job" } }
-                th { "Model" }
+                @if names_jobs { th.roomy { "Job" } }
+                th.roomy { "Model" }
                 th.wide colspan="2" { "Input against its limit" }
-                th.number { "Used in" } th.number { "Out" } th.number { "Took" } th.number { "Cost" }
+                th.number.roomy { "Billed in" } th.number.roomy { "Billed out" }
+                th.number.roomy { "Took" } th.number { "Cost" }
             } }
             tbody { @for (position, task, send) in sends {
                 tr data-key=(position) {
@@ -39,15 +40,15 @@ impl View<'_> {
                         (Look::from(send.outcome).icon()) " "
                         (link(self.if_live(url::send(self.run.id, position)), format!("Send {position}")))
                     }
-                    @if names_jobs { td { span.clipped.short { (self.task_link(task)) } } }
-                    td { span.clipped.short { (send.model) } }
+                    @if names_jobs { td.roomy { span.clipped.short { (self.task_link(task)) } } }
+                    td.roomy { span.clipped.short { (send.model) } }
                     td.wide { (gauge(send)) }
                     td.number title={ "The limit is from " (send.limit_from) } {
                         (number(input(send))) span.soft { " / " (number(send.limit)) }
                     }
-                    td.number.soft { (send.input_tokens.map(number).unwrap_or_default()) }
-                    td.number.soft { (send.output_tokens.map(number).unwrap_or_default()) }
-                    td.number.soft { (took(send)) }
+                    td.number.soft.roomy { (send.input_tokens.map(number).unwrap_or_default()) }
+                    td.number.soft.roomy { (send.output_tokens.map(number).unwrap_or_default()) }
+                    td.number.soft.roomy { (took(send)) }
                     td.number { (cost(send)) }
                 }
             } }

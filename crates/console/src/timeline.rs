@@ -32,10 +32,10 @@ pub struct Listing {
 }
 
 /// An attempt, or the time for which a job's items were under way.
-struct Span {
-    from: Timestamp,
-    to: Timestamp,
-    status: JobStatus,
+pub(crate) struct Span {
+    pub(crate) from: Timestamp,
+    pub(crate) to: Timestamp,
+    pub(crate) look: Look,
 }
 
 struct Row<'a> {
@@ -68,9 +68,7 @@ impl<'a> View<'a> {
         let spans = || rows.iter().flat_map(|row| &row.spans);
         let start = spans().map(|span| span.from).min().unwrap_or(self.run.started_at);
         let end = spans().map(|span| span.to).max().unwrap_or(start);
-        let sittings = self.sittings(history).into_iter();
-        let clipped = sittings.map(|(from, to)| (from.clamp(start, end), to.clamp(start, end)));
-        let scale = Scale::new(start, end, clipped.collect());
+        let scale = self.scale(history, start, end);
 
         let table = html! {
             table.timeline {
@@ -127,21 +125,21 @@ impl<'a> View<'a> {
             spans.extend(std::mem::replace(&mut open, next).map(|from| Span {
                 from,
                 to: at,
-                status,
+                look: status.into(),
             }));
         }
-        spans.extend(open.map(|from| Span { from, to: self.present(), status: standing }));
+        spans.extend(open.map(|from| Span { from, to: self.present(), look: standing.into() }));
         spans
     }
 
-    /// The times in which a Runner had the run.
-    fn sittings(&self, history: &History) -> Vec<(Timestamp, Timestamp)> {
+    /// Time is in full wherever a Runner had the run.
+    pub(crate) fn scale(&self, history: &History, start: Timestamp, end: Timestamp) -> Scale {
         let is_resumption = |body: &Body| matches!(body, Body::Event(Event::RunResumed(_)));
         let sittings = history.messages.chunk_by(|_, next| !is_resumption(&next.body));
-        let mut times: Vec<_> =
-            sittings.filter_map(|it| Some((it.first()?.timestamp, it.last()?.timestamp))).collect();
-        times.extend(self.run.is_running().then(|| (self.run.updated_at, self.present())));
-        times
+        let times = sittings.filter_map(|it| Some((it.first()?.timestamp, it.last()?.timestamp)));
+        let times = times.chain(self.run.is_running().then_some((self.run.updated_at, end)));
+        let within = |at: Timestamp| at.min(end).max(start);
+        Scale::new(start, end, times.map(|(from, to)| (within(from), within(to))).collect())
     }
 
     fn row(&self, row: &Row<'_>, scale: &Scale) -> Markup {
@@ -213,22 +211,22 @@ fn gist(value: &Value) -> String {
     filled.map(|(name, text)| format!("{name}: {text}")).collect::<Vec<_>>().join(", ")
 }
 
-fn bar(spans: &[Span], scale: &Scale) -> Markup {
+pub(crate) fn bar(spans: &[Span], scale: &Scale) -> Markup {
     /// So that the briefest attempt can be seen.
     const LEAST_WIDTH: f64 = 0.9;
     html! {
         svg.bar aria-hidden="true" {
             rect.track y="5" width="100%" height="2" {}
             @for span in &spans[spans.len().saturating_sub(MAX_SPANS)..] {
-                @let (look, left) = (Look::from(span.status), scale.place(span.from));
+                @let (look, left) = (&span.look, scale.place(span.from));
                 @let width = (scale.place(span.to) - left).max(LEAST_WIDTH);
                 rect.(look.tone) x=(percent(left.min(100.0 - width))) width=(percent(width)) height="100%" {
                     title { (look.label) ", " (duration(span.to.duration_since(span.from))) }
                 }
             }
             @for &fold in scale.folds() {
-                line.fold x1=(percent(fold)) x2=(percent(fold)) y1="-2" y2="14" {
-                    title { "A wait, shortened to fit" }
+                svg.fold x=(percent(fold)) {
+                    path d="M-7 6h15" { title { "A wait, shortened to fit" } }
                 }
             }
         }

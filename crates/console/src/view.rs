@@ -30,6 +30,8 @@ pub(crate) struct View<'a> {
     pub(crate) run: &'a Run,
     pub(crate) medium: Medium,
     pub(crate) room: Room,
+    /// The command that prints in full any text that had no room.
+    pub(crate) uncut: String,
     plan: OnceCell<Option<Arc<Plan>>>,
     spends: OnceCell<HashMap<&'a TaskName, Spend>>,
 }
@@ -40,7 +42,8 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn new(store: &'a Store, run: &'a Run, medium: Medium, room: Room) -> Self {
-        Self { store, run, medium, room, plan: OnceCell::new(), spends: OnceCell::new() }
+        let uncut = format!("sekisho messages {} --json", run.id);
+        Self { store, run, medium, room, uncut, plan: OnceCell::new(), spends: OnceCell::new() }
     }
 
     pub(crate) fn is_live(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Why a run or a job stopped.
 
 use maud::{Markup, html};
-use sekisho_insight::{Cause, Finding, FindingKind, Fix, Layer, Why};
+use sekisho_insight::{Cause, Finding, FindingKind, Fix, Layer, Why, text::one_line};
 use sekisho_protocol::{Json, Refusal};
 
 use crate::{
@@ -29,8 +29,8 @@ impl View<'_> {
                         section.card.notice.wait.call data-key=(cause.message.to_string()) {
                             (Look::from(task.status()).mark())
                             div {
-                                h2.toned { (task.name.to_string()) " is waiting for you" }
-                                p.clipped { (task.question().unwrap_or(&cause.reason)) }
+                                h2.toned { "Waiting for you: " (task.name.to_string()) }
+                                p { (one_line(task.question().unwrap_or(&cause.reason), 240)) }
                             }
                             @if !cause.alike.is_empty() {
                                 a href=(url::inbox()) { "and " (number(cause.alike.len())) " more" }
@@ -89,7 +89,7 @@ impl View<'_> {
     fn grounds(&self, cause: &Cause) -> Markup {
         html! {
             @if !cause.evidence.is_empty() {
-                (labelled("Evidence", html! { @for it in &cause.evidence { (self.finding(it)) } }))
+                (labelled("Evidence", html! { dl.facts { @for it in &cause.evidence { (self.finding(it)) } } }))
             }
             @if !cause.consequences.is_empty() {
                 (labelled("And so", html! {
@@ -109,12 +109,13 @@ impl View<'_> {
 
     fn finding(&self, Finding { kind, text, send }: &Finding) -> Markup {
         html! {
-            @if *kind == FindingKind::Log { (self.text("The end of its log", text)) } @else {
-                p {
-                    span.tag { (kind.to_string()) } " " (sentence(text))
-                    @if let Some(sent) = send.as_ref().filter(|_| self.is_live()) {
-                        " " a.whole href=(url::send(self.run.id, sent.position)) { "See the send" }
-                    }
+            dt { (kind.to_string()) }
+            dd {
+                @if *kind == FindingKind::Log {
+                    div.scroll.log.brief tabindex="0" role="group" aria-label="The end of its log" { pre { (text) } }
+                } @else { (sentence(text)) }
+                @if let Some(sent) = send.as_ref().filter(|_| self.is_live()) {
+                    " " a.whole href=(url::send(self.run.id, sent.position)) { "See the send" }
                 }
             }
         }
@@ -147,7 +148,7 @@ fn tone(cause: &Cause) -> &'static str {
 fn fix(Fix { advice, edits, command: line }: &Fix) -> Markup {
     html! {
         div.labelled {
-            p { (sentence(advice)) }
+            p.advice { (sentence(advice)) }
             @for edit in edits {
                 figure.preview {
                     figcaption { span.mono { (edit.file) } }

@@ -7,6 +7,7 @@ use sekisho_protocol::{Body, Message, MessageId, RunId, Task, TaskName};
 use sekisho_runner::{Error, Store};
 
 /// The fold says how a run stands, and the messages how it came to.
+#[derive(Clone)]
 pub struct History {
     pub run: Run,
     /// In order, from the first.
@@ -21,6 +22,15 @@ impl History {
         let mut messages = Vec::new();
         let run = store.replay(id, |message| messages.push(message))?;
         Ok(Self { run, messages, by_task: OnceLock::new() })
+    }
+
+    /// Takes in the run's next message.
+    pub fn push(&mut self, message: Message) {
+        self.run.apply(&message);
+        if let (Some(by_task), Some(task)) = (self.by_task.get_mut(), message.subject()) {
+            by_task.entry(task.clone()).or_default().push(self.messages.len());
+        }
+        self.messages.push(message);
     }
 
     pub fn message(&self, id: MessageId) -> Option<&Message> {

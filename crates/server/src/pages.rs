@@ -11,7 +11,7 @@ use sekisho_console::{
     Listing,
     pages::{self, Offered, RunFilters},
 };
-use sekisho_insight::{DriftQuery, History};
+use sekisho_insight::DriftQuery;
 use sekisho_protocol::{Digest, FileRef, TaskName};
 use sekisho_runner::Store;
 use sekisho_store::RunFilter;
@@ -69,7 +69,8 @@ async fn run(
     At(run): At<String>,
     Asked(listing): Asked<Listing>,
 ) -> Page {
-    told(&service, run, move |store, history| pages::run(store, history, listing)).await
+    let page = service.recount(run, move |store, history| pages::run(store, history, listing));
+    Ok(Html(page.await?))
 }
 
 async fn tree(
@@ -77,7 +78,9 @@ async fn tree(
     At(run): At<String>,
     Asked(Paged { page }): Asked<Paged>,
 ) -> Page {
-    told(&service, run, move |store, history| pages::tree(store, history, page.unwrap_or(1))).await
+    let page =
+        service.recount(run, move |store, history| pages::tree(store, history, page.unwrap_or(1)));
+    Ok(Html(page.await?))
 }
 
 async fn job(
@@ -86,15 +89,17 @@ async fn job(
     Asked(OfJob { name, attempt }): Asked<OfJob>,
     Asked(listing): Asked<Listing>,
 ) -> Page {
-    told(&service, run, move |store, history| pages::job(store, history, &name, attempt, listing))
-        .await
+    let page = service
+        .recount(run, move |store, history| pages::job(store, history, &name, attempt, listing));
+    Ok(Html(page.await?))
 }
 
 async fn report(State(service): State<Service>, At(run): At<String>) -> Result<Response, Problem> {
-    let id = service.read(move |store| store.find(&run).map_err(not_found)).await?;
+    let report =
+        service.recount(run, |store, history| Ok((history.run.id, pages::report(store, history)?)));
+    let (id, report) = report.await?;
     let saved_as = format!("attachment; filename=\"sekisho-{id}.html\"");
-    let report = told(&service, id.to_string(), pages::report).await?;
-    Ok(([(header::CONTENT_DISPOSITION, saved_as)], report).into_response())
+    Ok(([(header::CONTENT_DISPOSITION, saved_as)], Html(report)).into_response())
 }
 
 async fn sends(
@@ -170,19 +175,6 @@ async fn drift(State(service): State<Service>, Asked(query): Asked<DriftQuery>) 
 async fn asset(At(name): At<String>) -> Result<Response, Problem> {
     let (media_type, content) = sekisho_console::asset(&name).ok_or_else(nowhere)?;
     Ok(([(header::CONTENT_TYPE, media_type)], content).into_response())
-}
-
-/// A page that is made from all of a run's messages.
-async fn told(
-    service: &Service,
-    run: String,
-    page: impl FnOnce(&Store, &History) -> Result<String, sekisho_runner::Error> + Send + 'static,
-) -> Page {
-    let page = service.read(move |store| {
-        let history = store.find(&run).and_then(|id| History::load(store, id));
-        history.and_then(|history| page(store, &history)).map_err(not_found)
-    });
-    Ok(Html(page.await?))
 }
 
 /// An error, as a page.

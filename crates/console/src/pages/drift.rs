@@ -1,5 +1,7 @@
 //! How well replies have fitted their schemas.
 
+use std::cmp::Reverse;
+
 use maud::{Markup, html};
 use sekisho_insight::{Counted, DriftLine, DriftQuery, Period, text::one_line};
 use sekisho_runner::{Error, Store};
@@ -7,7 +9,7 @@ use sekisho_runner::{Error, Store};
 use crate::{
     format::{counted, number},
     frame::{Refresh, Section, page},
-    parts::{card, empty, heading, meter, scrolling, select},
+    parts::{empty, heading, meter, scrolling, select},
     url,
 };
 
@@ -18,7 +20,10 @@ const MAX_LINES: usize = 30;
 
 pub fn drift(store: &Store, query: &DriftQuery) -> Result<String, Error> {
     let drift = sekisho_insight::drift(store, query, Some(MAX_MESSAGES))?;
-    let schemas = || drift.lines.chunk_by(|one, other| subject(one) == subject(other));
+    let mut schemas: Vec<_> =
+        drift.lines.chunk_by(|one, other| subject(one) == subject(other)).collect();
+    schemas
+        .sort_by_cached_key(|lines| Reverse(lines.iter().map(|line| line.rejected).sum::<u64>()));
     let periods = [(Period::Day, "day"), (Period::Week, "week"), (Period::Month, "month")];
     let by = periods.iter().find(|(period, _)| *period == query.by).map(|(_, name)| name);
     let content = html! {
@@ -28,14 +33,13 @@ pub fn drift(store: &Store, query: &DriftQuery) -> Result<String, Error> {
             label.field { span { "Schema" } input name="schema" value=[&query.schema] placeholder="NAME or NAME@VERSION"; }
             (select("by", "A line for each", None, periods.map(|(_, name)| (name.into(), name.into())), by))
             button { "Filter" }
-        } }
-        @for lines in schemas().take(MAX_SCHEMAS) { (schema(lines)) }
-        @if drift.lines.is_empty() {
-            div.card { (empty("No reply has been held against such a schema", html! {
-                p { "Give a job a " code { "result" } " schema and run it, or widen the filters." }
-            })) }
         }
-        @if drift.stopped_at.is_some() || schemas().count() > MAX_SCHEMAS {
+        @if schemas.is_empty() {
+            (empty("No reply has been held against such a schema", html! {
+                p { "Give a job a " code { "result" } " schema and run it, or widen the filters." }
+            }))
+        } @else { (scrolling("Drift", table(&schemas))) } }
+        @if drift.stopped_at.is_some() || schemas.len() > MAX_SCHEMAS {
             p.soft {
                 "This page reads at most " (number(MAX_MESSAGES)) " messages and shows at most " (MAX_SCHEMAS) " schemas"
                 @if let Some(runs) = drift.stopped_at { ", here from the latest " (counted(runs, "run")) }
@@ -50,36 +54,49 @@ fn subject(line: &DriftLine) -> (&str, &str, u32) {
     (&line.group.workflow, &line.group.schema, line.group.schema_version)
 }
 
-fn schema(lines: &[DriftLine]) -> Markup {
-    let (workflow, name, version) = subject(&lines[0]);
-    let mut lines: Vec<_> = lines.iter().collect();
-    lines.sort_by_key(|line| std::cmp::Reverse(&line.group.period));
-    let rate = |tone, count: u64, rate: f64| {
-        html! {
-            div.seen { (meter(tone, rate * 100.0)) span.whole.soft[count == 0] { (format!("{:.0}%", rate * 100.0)) } }
-        }
-    };
-    let table = html! { table.drift {
+fn table(schemas: &[&[DriftLine]]) -> Markup {
+    html! { table.drift {
         thead { tr {
-            th { "When" } th { "Model" } th.number { "Replies" } th { "Rejected" } th { "Repairs" } th { "Commonest violations and undeclared fields" }
+            th { "Schema" } th { "When" } th { "Model" } th.number { "Replies" }
+            th { "Rejected" } th { "Repairs" } th { "Commonest" }
         } }
-        tbody { @for line in lines.iter().take(MAX_LINES) { tr {
-            th.whole scope="row" { (line.group.period) }
-            td { span.clipped { @if let Some(model) = &line.group.model { (model) } @else { span.soft { "a script" } } } }
-            td.number { (number(line.replies)) }
-            td { (rate("bad", line.rejected, line.rejection_rate)) }
-            td { (rate("wait", line.repairs, line.repair_rate)) }
-            td { div.row {
-                @for Counted { what, count } in &line.violations {
-                    span.tag.bad { (what.code) " " (one_line(&what.path, 30)) " ×" (count) }
-                }
-                @for Counted { what, count } in &line.undeclared_fields {
-                    span.tag { "undeclared " (one_line(&what.path, 30)) " ×" (count) }
-                }
-            } }
-        } } }
-    } };
-    let title = format!("{name}@{version}");
-    let runs = html! { a href=(url::runs().with("workflow", workflow)) { (workflow) } };
-    card(&format!("{workflow} {title}"), &title, runs, scrolling(&title, table))
+        @for lines in schemas.iter().take(MAX_SCHEMAS) { (schema(lines)) }
+    } }
+}
+
+fn schema(lines: &[DriftLine]) -> Markup {
+    let mut lines: Vec<_> = lines.iter().collect();
+    lines.sort_by_key(|line| Reverse(&line.group.period));
+    lines.truncate(MAX_LINES);
+    html! { tbody { @for (rank, line) in lines.iter().enumerate() { tr {
+        @if rank == 0 {
+            @let (workflow, name, version) = subject(line);
+            th scope="rowgroup" rowspan=(lines.len()) {
+                span.clipped { (name) "@" (version) }
+                small { a href=(url::runs().with("workflow", workflow)) { (workflow) } }
+            }
+        }
+        td.whole { (line.group.period) }
+        td { @if let Some(model) = &line.group.model { (model) } @else { span.soft { "a script" } } }
+        td.number { (number(line.replies)) }
+        td { (rate("bad", line.rejection_rate)) }
+        td { (rate("wait", line.repair_rate)) }
+        td { div.row {
+            @for Counted { what, count } in &line.violations {
+                span.tag.bad { (what.code) " " (one_line(&what.path, 30)) " ×" (count) }
+            }
+            @for Counted { what, count } in &line.undeclared_fields {
+                span.tag { "undeclared " (one_line(&what.path, 30)) " ×" (count) }
+            }
+        } }
+    } } } }
+}
+
+fn rate(tone: &str, rate: f64) -> Markup {
+    html! {
+        div.seen {
+            (meter(tone, rate * 100.0))
+            span.soft[rate == 0.0] { (format!("{:.0}%", rate * 100.0)) }
+        }
+    }
 }

@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 use sekisho_engine::TaskState;
 use sekisho_insight::{History, Why, why};
-use sekisho_protocol::{RunStatus, Value};
-use sekisho_runner::{Error, Store};
+use sekisho_protocol::{Refusal, RunStatus, Value};
+use sekisho_runner::{Error, RUN_ACCOUNT, Store};
 
 use crate::{
     Listing,
@@ -95,6 +95,9 @@ impl View<'_> {
             presence: Presence::Optional("as before".to_owned()),
             help: None,
         };
+        let is_runs_cost = |refusal: &Refusal| {
+            refusal.context["setting"] == "max_cost" && refusal.context["account"] == RUN_ACCOUNT
+        };
         let can_resume = match status {
             RunStatus::Waiting => self.run.undecided().next().is_none(),
             other => other != RunStatus::Running && !other.is_final(),
@@ -102,7 +105,7 @@ impl View<'_> {
         html! {
             @if can_resume {
                 (form("resume", "row inline", html! {
-                    @if status == RunStatus::OverBudget { (max_cost) }
+                    @if self.run.tasks().filter_map(|task| task.refusal.as_deref()).any(is_runs_cost) { (max_cost) }
                     button formaction=(url::api(id, "resume")) data-done="Resumed." { "Resume" }
                 }))
             }
@@ -122,7 +125,9 @@ impl View<'_> {
         let url = self.if_live(url::run(self.run.id));
         let work = html! {
             (self.timeline(history, "Jobs", &jobs, listing, url))
+            (self.handled(why))
             (self.published())
+            (self.inputs())
         };
         html! {
             (self.why(why))
@@ -134,8 +139,6 @@ impl View<'_> {
             }
             (self.figures())
             (self.with_graph(&jobs, work))
-            (self.handled(why))
-            (self.inputs())
         }
     }
 

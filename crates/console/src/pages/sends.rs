@@ -49,7 +49,8 @@ pub fn send(
     position: usize,
     page: Option<usize>,
 ) -> Result<String, Error> {
-    let view = View::live(store, run);
+    let mut view = View::live(store, run);
+    view.uncut = format!("sekisho sends {} --show {position}", run.id);
     let Exchange { sent, request, reply, prompt, answer } = exchange(store, run, position)?;
     let (send, title, job) = (&sent.send, format!("Send {position}"), sent.job.to_string());
     let trail = [
@@ -70,8 +71,9 @@ pub fn send(
         p {
             "An estimate of " (number(send.estimate)) " and a margin of " (number(send.margin)) " make "
             b { (number(input(send))) } " tokens. The limit is " b { (number(send.limit)) } ", from "
-            code { (send.limit_from) } ". " (number(send.reserve)) " are reserved for the reply"
-            @if let Some(cap) = send.output_cap { ", which is capped at " (number(cap)) } "."
+            code { (send.limit_from) } "."
+            @if send.reserve > 0 { " The reply has a reserve of " (number(send.reserve)) "." }
+            @if let Some(cap) = send.output_cap { " Its output is capped at " (number(cap)) "." }
         }
     } };
     // The reply takes its room first, since a long prompt could leave it none.
@@ -93,7 +95,7 @@ pub fn send(
         (card("gate", "At the gate", legend(), arithmetic))
         @if request.is_none() && reply.is_none() {
             div.card { (empty("Its prompt and reply are not stored", html! {
-                p { "They are stored once a send has settled, unless the job sets " code { "keep_prompts: false" } "." }
+                p { "They are stored once a send has settled, unless " code { "keep_prompts" } " is off." }
             })) }
         } @else {
             div.halves {
@@ -107,10 +109,14 @@ pub fn send(
 
 impl View<'_> {
     fn turns(&self, turns: &[Turn], body: Option<&str>, paging: Paging) -> Markup {
+        // The latest take their room first.
+        let shown: Vec<_> = paging.of(turns).collect();
+        let shown: Vec<_> =
+            shown.iter().rev().map(|turn| self.text(&turn.role, &turn.text)).collect();
         html! { div.body {
-            @for Turn { role, text } in paging.of(turns) { (self.text(role, text)) }
+            @for turn in shown.iter().rev() { (turn) }
             @if let Some(body) = body {
-                details.more open[turns.is_empty()] { summary { "Byte for byte" } (self.text("body", body)) }
+                details.more open[turns.is_empty()] { summary { "The body as it was sent" } (self.text("body", body)) }
             } @else { p.soft { "There is none." } }
         } }
     }

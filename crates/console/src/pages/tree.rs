@@ -9,7 +9,9 @@ use super::run::Tab;
 use crate::{
     format::{counted, elapsed, money, number},
     parts::{Paging, card, scrolling},
+    scale::Scale,
     status::Look,
+    timeline::{Span, bar},
     url,
     view::{View, link},
 };
@@ -25,9 +27,10 @@ impl View<'_> {
     pub(super) fn tree(&self, history: &History, page: usize) -> Result<Markup, Error> {
         let nodes = trace(history, None)?.nodes;
         let paging = Paging::new(page, ROWS, nodes.len());
+        let scale = self.scale(history, self.run.started_at, self.present());
         let table = html! { table.tree {
-            thead { tr { th { "Step" } th.number { "Took" } th.number.roomy { "Tokens" } th.number { "Cost" } } }
-            tbody { @for node in paging.of(&nodes) { (self.twig(node)) } }
+            thead { tr { th { "Step" } th.wide.roomy { "Timeline" } th.number { "Took" } th.number.roomy { "Tokens" } th.number { "Cost" } } }
+            tbody { @for node in paging.of(&nodes) { (self.twig(node, &scale)) } }
         } };
         let note = html! { small { "Each step stands under the one that led to it." } };
         let url = self.if_live(url::tree(self.run.id));
@@ -35,12 +38,12 @@ impl View<'_> {
         Ok(card("tree", "Causal tree", note, content))
     }
 
-    fn twig(&self, node: &Node) -> Markup {
+    fn twig(&self, node: &Node, scale: &Scale) -> Markup {
         let task = node.task.as_ref();
         let named = || html! { @if let Some(task) = task { (self.task_link(task)) } };
         let (look, name, note): (Look, _, _) = match &node.step {
             Step::Run { workflow, status } => {
-                ((*status).into(), html! { b { (workflow) } }, "the run".into())
+                ((*status).into(), html! { (workflow) }, "the run".into())
             }
             Step::Attempt {
                 status,
@@ -93,6 +96,10 @@ impl View<'_> {
             }
             Step::Resumed => (Look::turn("resumed"), html! { "Resumed" }, String::new()),
         };
+        let is_under_way = matches!(look.tone, "busy" | "wait");
+        let end = node.ended_at.or(is_under_way.then(|| self.present()));
+        let end = end.filter(|&end| end > node.started_at);
+        let span = end.map(|to| Span { from: node.started_at, to, look: look.clone() });
         let has_spent = node.spend != Spend::default();
         html! {
             tr data-key=(node.id.seq) {
@@ -101,12 +108,8 @@ impl View<'_> {
                     @for _ in 0..node.indent { i {} }
                     (look.icon()) span.name { (name) } small.clipped title=(note) { (note) }
                 } }
-                td.number.soft {
-                    @match node.ended_at.or(self.run.is_running().then(|| self.present())) {
-                        Some(end) if end > node.started_at => (elapsed(node.started_at, end)),
-                        _ => {}
-                    }
-                }
+                td.roomy { (bar(span.as_slice(), scale)) }
+                td.number.soft { @if let Some(end) = end { (elapsed(node.started_at, end)) } }
                 td.number.soft.roomy { @if has_spent { (number(node.spend.tokens)) } }
                 td.number.soft { @if has_spent { (money(node.spend.cost)) } }
             }

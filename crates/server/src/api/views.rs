@@ -76,6 +76,5 @@ pub(super) async fn tell<T: Send + 'static>(
     + Send
     + 'static,
 ) -> Result<Json<T>> {
-    let look = move |store: &Store| view(store, &History::load(store, store.find(&run)?)?);
-    service.read(|store| look(store).map(Json).map_err(not_found)).await
+    service.recount(run, view).await.map(Json)
 }

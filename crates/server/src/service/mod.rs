@@ -14,7 +14,7 @@ use std::{
 };
 
 use sekisho_engine::Run;
-use sekisho_insight::inbox;
+use sekisho_insight::{History, inbox};
 use sekisho_protocol::RunId;
 use sekisho_runner::{Options, Store};
 use tokio::sync::{Semaphore, broadcast};
@@ -56,7 +56,8 @@ struct Shared {
     idle_stores: Mutex<Vec<Store>>,
     readers: Arc<Semaphore>,
     followers: Arc<Semaphore>,
-    recent: Recent,
+    recent: Recent<Run>,
+    histories: Recent<History>,
     sittings: Sittings,
     /// Names the run of each commit in this process, so that followers need not wait for their next look.
     commits: broadcast::Sender<RunId>,
@@ -70,7 +71,8 @@ impl Service {
             idle_stores: Mutex::new(vec![Store::open_usual()?]),
             readers: Arc::new(Semaphore::new(POOL_SIZE)),
             followers: Arc::new(Semaphore::new(MAX_FOLLOWERS)),
-            recent: Recent::default(),
+            recent: Recent::new(),
+            histories: Recent::new(),
             sittings: Sittings::default(),
             commits: broadcast::Sender::new(MAX_FOLLOWERS),
             config,
@@ -102,6 +104,22 @@ impl Service {
             let id = name.parse().ok().filter(|&id| service.0.recent.has(id));
             let id = id.map_or_else(|| store.find(&name).map_err(not_found), Ok)?;
             work(store, &service.load(store, id)?)
+        })
+        .await
+    }
+
+    /// Like [`Self::view`], for what needs the run's messages as well as its fold.
+    pub(crate) async fn recount<T: Send + 'static>(
+        &self,
+        name: String,
+        work: impl FnOnce(&Store, &History) -> std::result::Result<T, sekisho_runner::Error>
+        + Send
+        + 'static,
+    ) -> Result<T> {
+        let service = self.clone();
+        self.read(move |store| {
+            let history = store.find(&name).and_then(|id| service.0.histories.load(store, id));
+            history.and_then(|history| work(store, &history)).map_err(not_found)
         })
         .await
     }
