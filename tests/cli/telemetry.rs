@@ -28,17 +28,17 @@ jobs:
 const ECHO: &str = r#"jobs: { echo: { run: 'printf %s "${TRACEPARENT-unset} ${TRACESTATE-}"' } }"#;
 const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 const PARENT: &str = "00f067aa0ba902b7";
-const OK: Option<&str> = Some("200 OK");
+pub const OK: Option<&str> = Some("200 OK");
 
 /// Takes OTLP/HTTP in JSON, and keeps the head and body of each request.
-struct Collector {
+pub struct Collector {
     url: String,
     requests: Arc<Mutex<Vec<(String, Value)>>>,
 }
 
 impl Collector {
     /// Gives these statuses in turn, and the last from then on. `None` is no answer at all.
-    fn start(statuses: &'static [Option<&'static str>]) -> Self {
+    pub fn start(statuses: &'static [Option<&'static str>]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let requests = Arc::<Mutex<Vec<_>>>::default();
@@ -63,7 +63,7 @@ impl Collector {
         Self { url, requests }
     }
 
-    fn watching(&self, project: Project) -> Project {
+    pub fn watching(&self, project: Project) -> Project {
         project
             .env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.url)
             .env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
@@ -73,7 +73,7 @@ impl Collector {
         self.requests.lock().unwrap().clone()
     }
 
-    fn spans(&self) -> Vec<Value> {
+    pub fn spans(&self) -> Vec<Value> {
         self.requests().iter().flat_map(|(_, body)| spans_of(body)).collect()
     }
 }
@@ -82,13 +82,13 @@ fn spans_of(request: &Value) -> Vec<Value> {
     request["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap().clone()
 }
 
-fn attribute<'a>(holder: &'a Value, key: &str) -> &'a Value {
+pub fn attribute<'a>(holder: &'a Value, key: &str) -> &'a Value {
     let found = holder["attributes"].as_array().unwrap().iter().find(|it| it["key"] == key);
     found.and_then(|it| it["value"].as_object()?.values().next()).unwrap_or(&Value::Null)
 }
 
 #[track_caller]
-fn named<'a>(spans: &'a [Value], name: &str) -> &'a Value {
+pub fn named<'a>(spans: &'a [Value], name: &str) -> &'a Value {
     spans.iter().find(|span| span["name"] == name).unwrap_or_else(|| panic!("no span {name}"))
 }
 
@@ -108,7 +108,7 @@ fn tree(spans: &[Value], parent: &str) -> Vec<String> {
 
 /// Also asserts that they are one trace, with no span twice and none without its parent.
 #[track_caller]
-fn whole_tree(spans: &[Value]) -> Vec<String> {
+pub fn whole_tree(spans: &[Value]) -> Vec<String> {
     let distinct = |field| spans.iter().map(|span| &span[field]).collect::<HashSet<_>>().len();
     let lines = tree(spans, "");
     assert_eq!([distinct("traceId"), distinct("spanId")], [1, spans.len()]);
@@ -224,7 +224,7 @@ fn the_next_runner_ends_the_spans_of_one_that_died() {
     assert_eq!(
         whole_tree(&collector.spans()),
         [
-            "invoke_workflow news: interrupted",
+            "invoke_workflow news: taken_over",
             "  invoke_agent draft: interrupted",
             "    chat gpt-5-mini: interrupted",
             "  invoke_workflow news: waiting",

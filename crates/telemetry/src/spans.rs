@@ -7,7 +7,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    mem,
+    ops::RangeBounds,
     time::Duration,
 };
 
@@ -17,7 +17,7 @@ use opentelemetry_proto::tonic::trace::v1::{
     span::{self, Link, SpanKind},
 };
 use sekisho_protocol::{
-    Body, Event, Message, MessageId, ModelName, RunId, RunStart, RunStatus, SendOutcome,
+    Body, Event, Message, MessageId, ModelName, Requeue, RunId, RunStart, RunStatus, SendOutcome,
     SendRecord, Task, TaskName,
 };
 
@@ -30,6 +30,8 @@ use crate::{
 const MAX_LINKS: usize = 128;
 const OPERATION: &str = "gen_ai.operation.name";
 const INVOKE_WORKFLOW: &str = "invoke_workflow";
+const INTERRUPTED: &str = "interrupted";
+const WORKER: &str = "sekisho.worker";
 const STATUS: &str = "sekisho.status";
 
 pub(crate) struct Spans {
@@ -46,8 +48,16 @@ pub(crate) struct Spans {
     replies: HashMap<MessageId, SpanId>,
     /// The time of the latest message.
     now: Timestamp,
+    takeover: Option<Takeover>,
     /// Whoever wants them takes them.
     pub ended: Vec<Span>,
+}
+
+#[derive(Clone, Copy)]
+struct Takeover {
+    /// The time of every message in which the new Runner records what it found.
+    at: Timestamp,
+    last_heard: Timestamp,
 }
 
 struct Attempt {
@@ -69,14 +79,18 @@ impl Spans {
             callers: HashMap::new(),
             replies: HashMap::new(),
             now: Timestamp::UNIX_EPOCH,
+            takeover: None,
             ended: Vec::new(),
         }
     }
 
     pub(crate) fn apply(&mut self, message: &Message) {
-        if let Body::Event(Event::RunResumed(_)) = message.body {
-            // What a dead Runner left open ends when it was last heard from.
-            self.end_sitting(RunStatus::Interrupted);
+        if let Body::Event(Event::RunResumed(_)) = message.body
+            && let Some(sitting) = self.sitting.take()
+        {
+            // Its Runner died, or left the run to a worker. Its attempts may be going on elsewhere.
+            self.end(sitting, "taken_over");
+            self.takeover = Some(Takeover { at: message.timestamp, last_heard: self.now });
         }
         self.now = message.timestamp;
         match (&message.body, message.subject()) {
@@ -103,24 +117,35 @@ impl Spans {
     pub(crate) fn end_sitting(&mut self, status: RunStatus) {
         use RunStatus::{Failed, Interrupted, OverBudget, Refused, Waiting};
         let Some(mut sitting) = self.sitting.take() else { return };
-        for mut send in mem::take(&mut self.sends).into_values() {
-            fail(&mut send, Interrupted);
-            self.ended.push(ended(send, self.now));
-        }
         let goes_on = matches!(status, Waiting | Interrupted);
         let cut_short = self.attempts.extract_if(|_, it| !(goes_on && it.outlasts_sitting));
         let mut cut_short: Vec<_> = cut_short.map(|(_, attempt)| attempt).collect();
         cut_short.sort_by_key(|attempt| attempt.id.seq);
-        for Attempt { mut span, .. } in cut_short {
-            if status == Interrupted {
-                fail(&mut span, status);
+        for attempt in cut_short {
+            match status {
+                Interrupted => self.interrupt(attempt, self.now),
+                _ => self.end(attempt.span, "cancelled"),
             }
-            self.end(span, if status == Interrupted { "interrupted" } else { "cancelled" });
         }
+        self.interrupt_sends(.., self.now);
         if matches!(status, Failed | Interrupted | OverBudget | Refused) {
             fail(&mut sitting, status);
         }
         self.end(sitting, status);
+    }
+
+    fn interrupt(&mut self, Attempt { id, mut span, .. }: Attempt, at: Timestamp) {
+        self.interrupt_sends((id.seq, 0)..=(id.seq, u64::MAX), at);
+        fail(&mut span, INTERRUPTED);
+        span.attributes.push(text(STATUS, INTERRUPTED));
+        self.ended.push(ended(span, at));
+    }
+
+    fn interrupt_sends(&mut self, which: impl RangeBounds<(u64, u64)>, at: Timestamp) {
+        for (_, mut send) in self.sends.extract_if(which, |_, _| true) {
+            fail(&mut send, INTERRUPTED);
+            self.ended.push(ended(send, at));
+        }
     }
 
     fn root(&self) -> SpanId {
@@ -199,6 +224,15 @@ impl Spans {
             (Event::Called { .. }, _) => {
                 self.callers.extend(message.cause.map(|caller| (name.clone(), span_of(caller))));
             }
+            (Event::Requeued { because: Requeue::Lost }, _) => {
+                if let Some(attempt) = self.attempts.remove(name) {
+                    self.interrupt(attempt, self.now);
+                }
+            }
+            (Event::Assigned { worker }, Some(attempt)) => {
+                attempt.span.attributes.retain(|it| it.key != WORKER);
+                attempt.span.attributes.push(text(WORKER, worker));
+            }
             (Event::Requeued { .. } | Event::Abandoned {}, _) => self.abandon(name),
             (Event::Entered { .. }, Some(attempt)) => {
                 name_as_workflow(&mut attempt.span, &name.path());
@@ -247,8 +281,10 @@ impl Spans {
     }
 
     fn abandon(&mut self, name: &TaskName) {
-        if let Some(attempt) = self.attempts.remove(name) {
-            self.end(attempt.span, "cancelled");
+        let Some(attempt) = self.attempts.remove(name) else { return };
+        match self.takeover.filter(|it| it.at == self.now && !attempt.outlasts_sitting) {
+            Some(takeover) => self.interrupt(attempt, takeover.last_heard),
+            None => self.end(attempt.span, "cancelled"),
         }
     }
 

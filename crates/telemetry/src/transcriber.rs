@@ -28,7 +28,7 @@ impl Transcriber {
         (spans.ended.len() >= BATCH_SPANS).then(|| take_request(spans))
     }
 
-    /// The rest. What a dead Runner left open is ended as its successor would end it.
+    /// The rest. What a dead Runner left open ends as interrupted.
     pub fn finish(self, has_live_owner: bool) -> Option<impl Serialize> {
         let mut spans = self.0?;
         if !has_live_owner {
