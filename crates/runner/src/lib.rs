@@ -20,6 +20,7 @@ mod inputs;
 mod listening;
 mod lock;
 mod login;
+mod logs;
 mod notify;
 mod publish;
 mod recorder;

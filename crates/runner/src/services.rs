@@ -49,7 +49,7 @@ pub(crate) struct Services {
     /// The workdirs of the jobs with `workspace: write`.
     writable: Vec<PathBuf>,
     scratch: Option<Scratch>,
-    lease: Option<Lease>,
+    pub(crate) lease: Option<Lease>,
 }
 
 /// What sets one process's part in a run apart from another's.

@@ -197,7 +197,7 @@ impl Sitting<'_, '_> {
     fn go_on(&mut self, reports: &mpsc::Receiver<Report>) -> Result<(), Error> {
         let started = Instant::now();
         loop {
-            self.look_around()?;
+            self.look_around().map_err(Error::resumable(self.engine.run().id))?;
             self.commit_and_act()?;
             if !self.engine.run().is_running() || self.may_leave(started) {
                 return Ok(());
@@ -213,7 +213,7 @@ impl Sitting<'_, '_> {
     /// Takes in what other processes have left.
     fn look_around(&mut self) -> Result<(), Error> {
         if self.running.services.has_lost_lease() {
-            return Err(Error::resumable(self.engine.run().id)(JournalError::LeaseLost.into()));
+            return Err(JournalError::LeaseLost.into());
         }
         if self.runner.options.cancel.load(Ordering::Relaxed) {
             self.engine.handle(Input::Cancel, Timestamp::now());
@@ -244,6 +244,10 @@ impl Sitting<'_, '_> {
                 .route(&mut self.engine, &mut step, |it| locks(it).filter_map(Held::id).collect());
             dispatcher.take_dispatch()
         });
+        // Attempts get ready during the sync, and wait for it before they start anything.
+        for effect in step.effects.extract_if(.., |effect| matches!(effect, Effect::Launch(_))) {
+            self.perform(effect);
+        }
         self.recorder.commit(
             self.runner.store,
             self.engine.run(),
@@ -331,13 +335,16 @@ impl Sitting<'_, '_> {
         match effect {
             Effect::Launch(launch) => {
                 let (stopper, stop) = oneshot::channel();
+                let (committed, commit) = oneshot::channel();
                 self.stoppers.insert(launch.message.id, stopper);
+                self.awaiting_commit.push(committed);
                 self.logs.iter_mut().for_each(|logs| logs.begin(launch.message.id));
                 runtime.spawn(attempt::perform(
                     services.clone(),
                     *launch,
                     self.reporter.clone(),
                     stop,
+                    Some(commit),
                 ));
             }
             Effect::Abort { task } => drop(self.stoppers.remove(&task)),

@@ -3,7 +3,6 @@
 use std::{
     env,
     fs::{DirBuilder, File},
-    io::{self, Read, Seek, SeekFrom},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -50,40 +49,6 @@ impl StateFolder {
 
     pub(crate) fn logs(&self, run: RunId) -> PathBuf {
         self.0.join("logs").join(run.to_string())
-    }
-
-    pub(crate) fn log(&self, attempt: MessageId) -> PathBuf {
-        self.logs(attempt.run).join(format!("{}.log", attempt.seq))
-    }
-
-    /// There is no file until the attempt prints something.
-    fn open_log(&self, attempt: MessageId) -> io::Result<Option<File>> {
-        match File::open(self.log(attempt)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            file => file.map(Some),
-        }
-    }
-
-    fn log_size(&self, attempt: MessageId) -> Result<u64, Error> {
-        let size = || self.open_log(attempt)?.map_or(Ok(0), |mut it| it.seek(SeekFrom::End(0)));
-        size().on("read", &self.log(attempt))
-    }
-
-    pub(crate) fn read_log(
-        &self,
-        attempt: MessageId,
-        offset: u64,
-        limit: u64,
-    ) -> Result<Vec<u8>, Error> {
-        let read = || {
-            let mut bytes = Vec::new();
-            if let Some(mut file) = self.open_log(attempt)? {
-                file.seek(SeekFrom::Start(offset))?;
-                file.take(limit).read_to_end(&mut bytes)?;
-            }
-            io::Result::Ok(bytes)
-        };
-        read().on("read", &self.log(attempt))
     }
 
     pub(crate) fn blobs_lock(&self) -> Result<File, Error> {
@@ -248,7 +213,7 @@ impl Store {
     pub fn log_size(&self, attempt: MessageId) -> Result<u64, Error> {
         match &self.cluster {
             Some(cluster) => Ok(cluster.log_size(attempt)?),
-            None => self.folder.log_size(attempt),
+            None => self.folder.log(attempt).size(),
         }
     }
 
@@ -256,7 +221,7 @@ impl Store {
     pub fn read_log(&self, attempt: MessageId, offset: u64, limit: u64) -> Result<Vec<u8>, Error> {
         match &self.cluster {
             Some(cluster) => Ok(cluster.read_log(attempt, offset, limit)?),
-            None => self.folder.read_log(attempt, offset, limit),
+            None => self.folder.log(attempt).read(offset, limit),
         }
     }
 

@@ -21,7 +21,7 @@ use sekisho_workflow::{Command, Kind};
 use serde_json::json;
 use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver, time::Instant};
 
-use super::{Attempt, Stop, output::Stream};
+use super::{Attempt, Stop, output::Stream, verify::Flaw};
 use crate::error::Context;
 
 /// An agent may take what there is of such a reply for its answer, and exit 0.
@@ -63,7 +63,8 @@ pub(crate) fn argv_of(command: &Command) -> Vec<String> {
 
 impl Attempt<'_> {
     /// Succeeds if the command says that it has delivered, and no layer around it says otherwise.
-    pub(super) async fn take_turn(&mut self, invocation: Invocation) -> Result<(), Stop> {
+    /// Returns what is wrong with its `refusal.json`, if it left one that cannot be read.
+    pub(super) async fn take_turn(&mut self, invocation: Invocation) -> Result<Option<Flaw>, Stop> {
         self.output.begin_turn();
         let ended = self.execute(invocation, Stream::Out).await;
         self.cell.kill().await;
@@ -77,9 +78,10 @@ impl Attempt<'_> {
             return Err(self.naming_inputs(refusal).into());
         }
         let exit = ended?;
-        if let Some(refusal) = self.own_refusal() {
-            return Err(refusal.into());
-        }
+        let garbled_refusal = match self.read_refusal() {
+            Ok(Some(refusal)) => return Err(refusal.into()),
+            other => other.err(),
+        };
         // A script that stops at a call which ran out of budget has run out of it too.
         let over_budget = self.calls.as_ref().and_then(|calls| calls.over_budget());
         if let Some(refusal) = over_budget.filter(|_| exit == OVER_BUDGET) {
@@ -94,7 +96,7 @@ impl Attempt<'_> {
             {
                 Err(provider_stop(fault))
             }
-            _ => failure.map_or(Ok(()), Err),
+            _ => failure.map_or(Ok(garbled_refusal), Err),
         }
     }
 
@@ -122,6 +124,7 @@ impl Attempt<'_> {
             stdout: stdout_end,
             stderr: stderr_end,
         };
+        self.await_permission().await?;
         // It counts as launched from before the attempt to start it, unless that finds no program.
         let earlier = self.launched_at;
         let launched_at = *self.launched_at.get_or_insert_with(Instant::now);

@@ -65,6 +65,8 @@ struct Attempt<'a> {
     base_commit: Option<String>,
     /// Set when the first command is launched.
     launched_at: Option<Instant>,
+    /// Until its task is known to be in the journal.
+    commit: Option<oneshot::Receiver<()>>,
 }
 
 /// Why an attempt ends without a result.
@@ -118,11 +120,15 @@ pub(crate) fn faulted(error: &Error, started: bool) -> Outcome {
 
 /// Reports the outcome once no process of the attempt is left and each of its sends is settled.
 /// It is aborted when the other end of `stop` is dropped.
+///
+/// With `commit`, its task is still on its way into the journal. Until that is there, it only fills
+/// a private folder, and starts nothing.
 pub(crate) async fn perform(
     services: Arc<Services>,
     launch: Launch,
     reporter: Reporter,
     mut stop: oneshot::Receiver<()>,
+    commit: Option<oneshot::Receiver<()>>,
 ) {
     let job = &*launch.job;
     let no_network = Network::Hosts(Vec::new());
@@ -150,7 +156,7 @@ pub(crate) async fn perform(
         launch: &launch,
         reporter: &reporter,
         output: Output::new(
-            services.state.log(launch.message.id),
+            services.state.log(launch.message.id).writer(services.lease.is_some()),
             &secrets,
             services.share_streams,
         ),
@@ -163,6 +169,7 @@ pub(crate) async fn perform(
         cwd: services.workdir(job),
         base_commit: None,
         launched_at: None,
+        commit,
         job,
         cell,
         egress,
@@ -206,15 +213,12 @@ impl Attempt<'_> {
                 }
                 _ => unreachable!("a question is never launched"),
             };
-            if self.services.has_lost_lease() {
-                return Err(Stop::Aborted);
-            }
-            self.take_turn(invocation).await?;
+            let garbled_refusal = self.take_turn(invocation).await?;
             self.write_patch().await?;
             // Another turn is another start, which an irreversible job never gets unasked.
             let may_repair = !self.job.irreversible
                 && matches!(&self.job.kind, Kind::Agent(agent) if repairs < agent.repairs);
-            match self.verify(witness.as_ref(), repairs)? {
+            match self.verify(garbled_refusal, witness.as_ref(), repairs)? {
                 Verdict::Accepted(outcome) => return Ok(outcome),
                 Verdict::Rejected { repairable: Some(list), .. } if may_repair => violations = list,
                 Verdict::Rejected { refusal, .. } => return Err(refusal.into()),
@@ -240,6 +244,14 @@ impl Attempt<'_> {
             }
             other => other,
         })
+    }
+
+    /// Comes before any process is given something to do.
+    async fn await_permission(&mut self) -> Result<(), Stop> {
+        if let Some(commit) = self.commit.take() {
+            commit.await.map_err(|_| Stop::Aborted)?;
+        }
+        if self.services.has_lost_lease() { Err(Stop::Aborted) } else { Ok(()) }
     }
 
     fn note(&self, event: Event) {

@@ -2,16 +2,14 @@
 
 use std::{
     borrow::Cow,
-    fs::{self, File},
     io::{self, Write},
-    path::PathBuf,
 };
 
 use sekisho_agent_cli::Transcript;
 use sekisho_protocol::code;
 
 use super::{Stop, secrets::Secrets};
-use crate::{Error, error::Context};
+use crate::{Error, logs::LogWriter};
 
 pub(super) const MAX_RESULT_BYTES: usize = 64 << 20;
 const MAX_LOG_BYTES: u64 = 1 << 30;
@@ -32,8 +30,7 @@ pub(super) struct Output<'a> {
     secrets: &'a Secrets,
     /// For each stream, the end that may yet turn out to be the start of a secret.
     held_back: [Vec<u8>; 2],
-    log: Option<File>,
-    log_path: PathBuf,
+    log: LogWriter,
     logged_bytes: u64,
     echo: bool,
     tail: Vec<u8>,
@@ -42,17 +39,17 @@ pub(super) struct Output<'a> {
 
 impl<'a> Output<'a> {
     /// With `echo`, it goes to the Runner's own streams instead of into a result.
-    pub(super) fn new(log_path: PathBuf, secrets: &'a Secrets, echo: bool) -> Self {
+    pub(super) fn new(log: LogWriter, secrets: &'a Secrets, echo: bool) -> Self {
         Self {
             transcript: None,
             stdout: Vec::new(),
             held_back: Default::default(),
-            log: None,
+
             logged_bytes: 0,
             tail: Vec::new(),
             error_tail: Vec::new(),
             secrets,
-            log_path,
+            log,
             echo,
         }
     }
@@ -150,19 +147,7 @@ impl<'a> Output<'a> {
             });
         }
         self.logged_bytes += bytes.len() as u64;
-        self.append(bytes).on("write", &self.log_path)
-    }
-
-    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if let Some(log) = &mut self.log {
-            return log.write_all(bytes);
-        }
-        let log = File::create(&self.log_path).or_else(|_| {
-            // It is the run's first.
-            self.log_path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            File::create(&self.log_path)
-        })?;
-        self.log.insert(log).write_all(bytes)
+        self.log.append(bytes)
     }
 }
 

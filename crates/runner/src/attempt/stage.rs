@@ -86,6 +86,7 @@ impl<'a> Attempt<'a> {
             }
         }
         if let Some(source) = &launch.workspace {
+            self.await_permission().await?;
             self.check_out(source, &folder).await?;
         }
         Ok(staged)

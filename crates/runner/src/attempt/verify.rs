@@ -62,12 +62,12 @@ struct OwnRefusal {
 }
 
 impl Attempt<'_> {
-    /// A well-formed `refusal.json`. One that is not is a flaw, which `verify` finds.
-    pub(super) fn own_refusal(&self) -> Option<Refusal> {
-        self.read_refusal().ok().flatten()
-    }
-
-    pub(super) fn verify(&self, witness: Option<&Witness>, repairs: u32) -> Result<Verdict, Stop> {
+    pub(super) fn verify(
+        &self,
+        garbled_refusal: Option<Flaw>,
+        witness: Option<&Witness>,
+        repairs: u32,
+    ) -> Result<Verdict, Stop> {
         let mut verification = Verification {
             schema: self.launch.schema.clone(),
             model: self.launch.task.model.clone(),
@@ -79,7 +79,7 @@ impl Attempt<'_> {
         };
         let mut flaws = Vec::new();
         let (mut result, mut names) = (Value::Null, BTreeSet::new());
-        if let Err(flaw) = self.read_refusal() {
+        if let Some(flaw) = garbled_refusal {
             // It meant to refuse, so what else it left is beside the point.
             flaws.push(flaw);
         } else {
@@ -136,7 +136,7 @@ impl Attempt<'_> {
         Staging(self.cell.folder(Folder::Staging).outside)
     }
 
-    fn read_refusal(&self) -> Result<Option<Refusal>, Flaw> {
+    pub(super) fn read_refusal(&self) -> Result<Option<Refusal>, Flaw> {
         let shape = r#"{"code": "…", "reason": "…"}"#;
         let own = self.read_note::<OwnRefusal>(REFUSAL, code::REFUSAL_MALFORMED, shape)?;
         Ok(own.map(|own| Refusal {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    fs,
     time::{Duration, Instant},
 };
 
@@ -46,7 +45,7 @@ impl LogShipper {
         let (mut pieces, mut waiting_bytes) = (Vec::new(), 0);
         while let Some(attempt) = due.pop() {
             let sent = self.sent.entry(attempt).or_default();
-            let bytes = self.folder.read_log(attempt, *sent, PIECE_BYTES)?;
+            let bytes = self.folder.log(attempt).read(*sent, PIECE_BYTES)?;
             let length = bytes.len() as u64;
             pieces.extend((length > 0).then_some(LogPiece { attempt, offset: *sent, bytes }));
             (*sent, waiting_bytes) = (*sent + length, waiting_bytes + length);
@@ -62,7 +61,7 @@ impl LogShipper {
         for attempt in self.ended.drain(..) {
             if self.sent.remove(&attempt) > Some(0) {
                 // A file that stays does no harm.
-                let _ = fs::remove_file(self.folder.log(attempt));
+                let _ = self.folder.log(attempt).remove();
             }
         }
         Ok(())

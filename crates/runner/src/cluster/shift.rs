@@ -171,7 +171,7 @@ impl<'a> Shift<'a> {
             let (running, launch) =
                 self.sites.prepare(self.worker, self.store, &self.lease, id.run, order)?;
             let (services, reporter) = (running.services.clone(), self.reporter.clone());
-            running.runtime.spawn(attempt::perform(services, launch, reporter, stop));
+            running.runtime.spawn(attempt::perform(services, launch, reporter, stop, None));
             self.logs.begin(id);
             Ok(None)
         });
