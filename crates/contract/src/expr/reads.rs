@@ -60,13 +60,14 @@ pub(super) fn segments(node: &Node) -> Option<Vec<String>> {
 }
 
 pub(super) fn paths(node: &Node) -> Vec<Path> {
-    let Some(segments) = segments(node) else {
+    let Some(mut segments) = segments(node) else {
         return node.children().flat_map(paths).collect();
     };
     let range = match &node.kind {
         Kind::Has { of, .. } => of.range.start..node.range.end - 1,
         _ => node.range.clone(),
     };
+    segments.shrink_to_fit();
     vec![Path { segments, range }]
 }
 
@@ -183,9 +184,8 @@ impl Tracer {
 
     fn pick(&mut self, origins: Vec<Origin>, key: &Node, is_guard: bool) -> Vec<Origin> {
         self.read(key);
-        let segment = key.as_str().map_or(Segment::Each, |name| Segment::Field(name.into()));
-        let picked: Vec<_> =
-            origins.into_iter().map(|origin| origin.step(segment.clone())).collect();
+        let segment = || key.as_str().map_or(Segment::Each, |name| Segment::Field(name.into()));
+        let picked: Vec<_> = origins.into_iter().map(|origin| origin.step(segment())).collect();
         if is_guard {
             self.guards.extend(picked.iter().map(|origin| origin.segments.clone()));
         }

@@ -55,6 +55,9 @@ struct Written {
 
 /// Takes every check out of the schema, each restated as a check on the whole value.
 pub(super) fn extract(root: &mut Json) -> Result<Vec<Check>, SchemaError> {
+    if !walk::mentions(root, KEYWORD) {
+        return Ok(Vec::new());
+    }
     let checks = collect(root)?;
     walk::edit(root, |_, keywords| {
         keywords.shift_remove(KEYWORD);

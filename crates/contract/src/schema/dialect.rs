@@ -1,6 +1,6 @@
 //! The settings under which every schema is read, the same for validating and for comparing.
 
-use std::{convert::Infallible, sync::LazyLock};
+use std::{borrow::Cow, convert::Infallible, sync::LazyLock};
 
 use jsonschema::{
     Draft, ValidationOptions, Validator, ValidatorMap,
@@ -75,7 +75,10 @@ pub(crate) fn canonicalize(
         .canonicalize(&with_plain_patterns(schema))
 }
 
-pub(super) fn with_plain_patterns(schema: &Json) -> Json {
+pub(super) fn with_plain_patterns(schema: &Json) -> Cow<'_, Json> {
+    if !walk::mentions(schema, "pattern") {
+        return Cow::Borrowed(schema);
+    }
     let mut schema = schema.clone();
     let Ok(()) = walk::edit::<Infallible>(&mut schema, |_, keywords| {
         if let Some(Json::String(pattern)) = keywords.get_mut("pattern") {
@@ -83,7 +86,7 @@ pub(super) fn with_plain_patterns(schema: &Json) -> Json {
         }
         Ok(())
     });
-    schema
+    Cow::Owned(schema)
 }
 
 /// Zod 3 escapes all but letters and digits. JavaScript lets those escapes be, but to Rust `\<` and

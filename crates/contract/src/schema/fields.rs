@@ -1,74 +1,84 @@
 //! The `fields` shorthand, which expands to a strict schema.
 
+use std::{collections::HashSet, sync::Arc};
+
 use sekisho_protocol::Json;
 
-use super::{SchemaError, walk::Keywords};
-use crate::text::excerpt;
+use super::{SchemaError, shape, walk::Keywords};
+use crate::{Field, Object, Shape, text::excerpt};
 
 const SCALARS: [&str; 4] = ["string", "integer", "number", "boolean"];
 
-pub(super) fn expand(fields: &Json) -> Result<Json, SchemaError> {
+/// A type of the shorthand. It is far smaller than its schema, which `check` seldom needs.
+pub(super) enum Form {
+    Scalar(&'static str),
+    List(Box<Form>),
+    Choice(Box<[Json]>),
+    Object(Box<[Member]>),
+}
+
+pub(super) struct Member {
+    name: Box<str>,
+    is_required: bool,
+    form: Form,
+}
+
+pub(super) fn parse(fields: &Json) -> Result<Form, SchemaError> {
     match fields {
-        Json::Object(fields) => object(fields, &[]),
-        _ => Err(SchemaError::at(
-            &[],
-            "`fields` maps each name to its type, as in `{ title: string }`",
-        )),
+        Json::Object(fields) => object(fields),
+        _ => mistake("`fields` maps each name to its type, as in `{ title: string }`"),
     }
 }
 
-fn object(fields: &Keywords, path: &[String]) -> Result<Json, SchemaError> {
-    let (mut properties, mut required) = (Keywords::with_capacity(fields.len()), Vec::new());
+fn mistake(message: &str) -> Result<Form, SchemaError> {
+    Err(SchemaError::at(&[], message))
+}
+
+fn under(key: &str, form: Result<Form, SchemaError>) -> Result<Form, SchemaError> {
+    form.map_err(|mut error| {
+        error.path.insert(0, key.to_owned());
+        error
+    })
+}
+
+fn object(fields: &Keywords) -> Result<Form, SchemaError> {
+    let (mut members, mut names) = (Vec::with_capacity(fields.len()), HashSet::new());
     for (key, kind) in fields {
-        let path = [path, std::slice::from_ref(key)].concat();
-        let name = key.strip_suffix('?').unwrap_or_else(|| {
-            required.push(Json::from(key.as_str()));
-            key
+        let name = key.strip_suffix('?').unwrap_or(key);
+        let is_own = !name.is_empty() && names.insert(name);
+        let form = if is_own { form(kind) } else { mistake("each field needs a name of its own") };
+        members.push(Member {
+            name: name.into(),
+            is_required: name == key,
+            form: under(key, form)?,
         });
-        if name.is_empty() || properties.insert(name.into(), field(kind, &path)?).is_some() {
-            return Err(SchemaError::at(&path, "each field needs a name of its own"));
-        }
     }
-    Ok(schema([
-        ("type", "object".into()),
-        ("properties", properties.into()),
-        ("required", required.into()),
-        ("additionalProperties", false.into()),
-    ]))
+    Ok(Form::Object(members.into()))
 }
 
-/// `json!` would copy every part again at each level.
-fn schema<const N: usize>(keywords: [(&str, Json); N]) -> Json {
-    keywords.into_iter().collect()
-}
-
-fn field(kind: &Json, path: &[String]) -> Result<Json, SchemaError> {
-    let mistake = |message: &str| Err(SchemaError::at(path, message));
+fn form(kind: &Json) -> Result<Form, SchemaError> {
     match kind {
-        Json::String(name) if SCALARS.contains(&name.as_str()) => {
-            Ok(schema([("type", kind.clone())]))
+        _ if let Some(name) = SCALARS.into_iter().find(|name| kind == name) => {
+            Ok(Form::Scalar(name))
         }
         Json::String(name) if name.ends_with('?') => {
             mistake("put the `?` after the field's name, as in `note?: string`")
         }
         Json::Array(items) => match items.as_slice() {
-            [item] => {
-                let items = field(item, &[path, &["0".into()]].concat())?;
-                Ok(schema([("type", "array".into()), ("items", items)]))
-            }
+            [item] => Ok(Form::List(under("0", form(item))?.into())),
             _ => mistake(
                 "a list names one type, as in `[string]`; for a choice, write `{ enum: [a, b] }`",
             ),
         },
         Json::Object(fields) => match fields.get("enum") {
             Some(Json::Array(options)) if fields.len() == 1 && !options.is_empty() => {
-                Ok(choice(options))
+                Ok(Form::Choice(options.as_slice().into()))
             }
             Some(Json::Array(_)) => mistake("`enum` stands alone, and lists at least one value"),
             _ if fields.is_empty() => {
                 mistake("an object needs at least one field; for an open one, write a `schema`")
             }
-            _ => object(fields, path),
+            _ => object(fields),
         },
         _ => mistake(&format!(
             "{} is not a type; write {}, `[type]`, `{{ name: type }}` or `{{ enum: […] }}`",
@@ -78,12 +88,46 @@ fn field(kind: &Json, path: &[String]) -> Result<Json, SchemaError> {
     }
 }
 
-/// Some providers want a `type` beside `enum`.
-fn choice(options: &[Json]) -> Json {
-    let all = |is: fn(&Json) -> bool| options.iter().all(is);
-    match () {
-        () if all(Json::is_string) => schema([("type", "string".into()), ("enum", options.into())]),
-        () if all(Json::is_i64) => schema([("type", "integer".into()), ("enum", options.into())]),
-        () => schema([("enum", options.into())]),
+impl Form {
+    /// Not with `json!`, which would copy every part again at each level.
+    pub(super) fn expand(&self) -> Json {
+        match self {
+            Self::Scalar(name) => Json::from_iter([("type", *name)]),
+            Self::List(item) => {
+                Json::from_iter([("type", "array".into()), ("items", item.expand())])
+            }
+            Self::Choice(options) => {
+                // Some providers want a `type` beside `enum`.
+                let all = |is: fn(&Json) -> bool| options.iter().all(is);
+                let kind = all(Json::is_string).then_some("string");
+                let kind = kind.or(all(Json::is_i64).then_some("integer"));
+                let kind = kind.map(|name| ("type", Json::from(name)));
+                kind.into_iter().chain([("enum", Json::from(&options[..]))]).collect()
+            }
+            Self::Object(members) => {
+                let properties = members.iter().map(|it| (&*it.name, it.form.expand()));
+                let required = members.iter().filter(|it| it.is_required).map(|it| &*it.name);
+                Json::from_iter([
+                    ("type", Json::from("object")),
+                    ("properties", properties.collect()),
+                    ("required", required.collect()),
+                    ("additionalProperties", false.into()),
+                ])
+            }
+        }
+    }
+
+    pub(super) fn shape(&self) -> Shape {
+        match self {
+            Self::Scalar(name) => shape::of_scalar(name),
+            Self::List(item) => Shape::list(item.shape()),
+            Self::Choice(options) => shape::any_of(shape::of_values(options)),
+            Self::Object(members) => {
+                let fields = members.iter().map(|Member { name, is_required, form }| {
+                    (name.to_string(), Field { shape: form.shape(), required: *is_required })
+                });
+                Shape::Object(Arc::new(Object { fields: fields.collect(), rest: None }))
+            }
+        }
     }
 }

@@ -25,7 +25,7 @@ pub use self::{
     level::{Grade, Level, Shortfall},
     violation::Violation,
 };
-use self::{dialect::Formats, outline::Outline, unions::ShallowValidator};
+use self::{dialect::Formats, fields::Form, outline::Outline, unions::ShallowValidator};
 use crate::{Compatibility, Registry, Shape, compat};
 
 #[derive(Clone)]
@@ -33,13 +33,19 @@ pub struct Schema(Arc<Compiled>);
 
 struct Compiled {
     name: Option<(String, u32)>,
-    json: Json,
+    source: Source,
     checks: Vec<Check>,
     // These are made on first use, since `check` needs few of them.
     validator: OnceLock<Box<Validator>>,
     explainer: OnceLock<Option<Box<ShallowValidator>>>,
     shape: OnceLock<Shape>,
     weakness: OnceLock<Option<Shortfall>>,
+}
+
+enum Source {
+    Json(Json),
+    /// With its expansion.
+    Fields(Form, OnceLock<Json>),
 }
 
 /// A schema, or a `fields` shorthand, that cannot be used.
@@ -58,7 +64,7 @@ impl Schema {
 
     /// The strict shorthand: `{ title: string, tags?: [string], size: { enum: [s, m] } }`.
     pub fn from_fields(fields: &Json) -> Result<Self, SchemaError> {
-        Ok(Self::new(None, fields::expand(fields)?, Vec::new()))
+        Ok(Self::new(None, Source::Fields(fields::parse(fields)?, OnceLock::new()), Vec::new()))
     }
 
     /// `json` must already hold whatever it refers to.
@@ -70,12 +76,12 @@ impl Schema {
         let checks = checks::extract(&mut json);
         // The validator is not kept: it is larger than the schema, and `check` never uses it.
         dialect::compile(&json, Formats::Enforced)?;
-        Ok(Self::new(name, json, checks?))
+        Ok(Self::new(name, Source::Json(json), checks?))
     }
 
-    fn new(name: Option<(String, u32)>, json: Json, checks: Vec<Check>) -> Self {
+    fn new(name: Option<(String, u32)>, source: Source, checks: Vec<Check>) -> Self {
         let (validator, explainer, shape, weakness) = Default::default();
-        Self(Arc::new(Compiled { name, json, checks, validator, explainer, shape, weakness }))
+        Self(Arc::new(Compiled { name, source, checks, validator, explainer, shape, weakness }))
     }
 
     /// Its name and version in the registry.
@@ -86,7 +92,10 @@ impl Schema {
     /// Stands alone: the registry schemas that it refers to are under its `$defs`. It has no
     /// `x-checks`, since a model that saw them would bend its answer to fit.
     pub fn json(&self) -> &Json {
-        &self.0.json
+        match &self.0.source {
+            Source::Json(json) => json,
+            Source::Fields(form, json) => json.get_or_init(|| form.expand()),
+        }
     }
 
     /// Its `x-checks`, and those of its parts, each as a check on the whole `result`.
@@ -110,7 +119,11 @@ impl Schema {
     }
 
     pub fn shape(&self) -> Shape {
-        self.0.shape.get_or_init(|| shape::derive(Outline::of(self.json()), self.json())).clone()
+        let derive = || match &self.0.source {
+            Source::Json(json) => shape::derive(Outline::of(json), json),
+            Source::Fields(form, _) => form.shape(),
+        };
+        self.0.shape.get_or_init(derive).clone()
     }
 
     /// Its level with no checks but its own. [`Grade::of`] also counts a job's.
@@ -138,7 +151,8 @@ impl Schema {
     }
 
     fn weakness(&self) -> Option<&Shortfall> {
-        self.0.weakness.get_or_init(|| level::weakness(Outline::of(self.json()))).as_ref()
+        let Source::Json(json) = &self.0.source else { return None };
+        self.0.weakness.get_or_init(|| level::weakness(Outline::of(json))).as_ref()
     }
 }
 

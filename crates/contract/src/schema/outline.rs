@@ -120,9 +120,10 @@ impl<'a> Case<'a> {
 
     /// Those of [`TYPES`] that a value may have.
     pub(crate) fn types(&self) -> impl Iterator<Item = &'static str> {
-        TYPES.into_iter().filter(|&wanted| {
+        let declared: Vec<_> = self.all("type").collect();
+        TYPES.into_iter().filter(move |&wanted| {
             let allows = |name: &Json| name == wanted || (name == "number" && wanted == "integer");
-            self.all("type").all(|names| {
+            declared.iter().all(|&names| {
                 names.as_array().map_or(allows(names), |names| names.iter().any(allows))
             })
         })

@@ -13,6 +13,25 @@ pub(super) fn derive<'a>(outline: Outline<'a>, node: &'a Json) -> Shape {
     Derivation { outline, known: HashMap::new(), depth: 0 }.shape(&[node])
 }
 
+pub(super) fn any_of(shapes: Vec<Shape>) -> Shape {
+    shapes.into_iter().reduce(|a, b| a.or(&b)).unwrap_or_default()
+}
+
+pub(super) fn of_values(values: &[Json]) -> Vec<Shape> {
+    let choices: Vec<_> = values.iter().filter_map(Json::as_str).collect();
+    let others = values.iter().filter(|value| !value.is_string()).map(Shape::like);
+    others.chain((!choices.is_empty()).then(|| Shape::choice(choices))).collect()
+}
+
+pub(super) fn of_scalar(type_name: &str) -> Shape {
+    match type_name {
+        "string" => Shape::String,
+        "boolean" => Shape::Bool,
+        "null" => Shape::Null,
+        _ => Shape::Number,
+    }
+}
+
 struct Derivation<'a> {
     outline: Outline<'a>,
     known: HashMap<Vec<*const Json>, Shape>,
@@ -34,28 +53,23 @@ impl<'a> Derivation<'a> {
         let shapes: Vec<_> =
             self.outline.cases(nodes).iter().flat_map(|case| self.case(case)).collect();
         self.depth -= 1;
-        let shape = shapes.into_iter().reduce(|a, b| a.or(&b)).unwrap_or_default();
+        let shape = any_of(shapes);
         self.known.insert(identity, shape.clone());
         shape
     }
 
     fn case(&mut self, case: &Case<'a>) -> Vec<Shape> {
         if let Some(values) = case.values() {
-            let choices: Vec<_> = values.iter().filter_map(Json::as_str).collect();
-            let others = values.iter().filter(|value| !value.is_string()).map(Shape::like);
-            return others.chain((!choices.is_empty()).then(|| Shape::choice(choices))).collect();
+            return of_values(values);
         }
         if !case.is_typed() {
             return vec![Shape::Any];
         }
         let shapes = case.types().map(|name| match name {
-            "string" => Shape::String,
-            "boolean" => Shape::Bool,
-            "null" => Shape::Null,
             "object" => self.object(case),
             "array" if case.tuple_length() > 0 => Shape::list(Shape::Any),
             "array" => Shape::list(self.shape(&case.item(0))),
-            _ => Shape::Number,
+            _ => of_scalar(name),
         });
         shapes.collect()
     }

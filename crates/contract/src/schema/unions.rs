@@ -19,7 +19,7 @@ pub(super) struct ShallowValidator(ValidatorMap);
 impl ShallowValidator {
     pub(super) fn new(schema: &Json) -> Option<Self> {
         let exact = Arc::new(dialect::compile_parts(schema)?);
-        let mut marked = dialect::with_plain_patterns(schema);
+        let mut marked = dialect::with_plain_patterns(schema).into_owned();
         let Ok(()) = walk::edit::<Infallible>(&mut marked, |path, keywords| {
             if UNIONS.iter().any(|union| keywords.contains_key(*union)) {
                 keywords.insert(PLACE.into(), walk::pointer(path).into());

@@ -84,3 +84,12 @@ pub(crate) fn edit<E>(
 pub(crate) fn pointer(path: &[String]) -> String {
     path.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect()
 }
+
+/// Whether any object at any depth has this key. It is much quicker than visiting the subschemas.
+pub(super) fn mentions(document: &Json, key: &str) -> bool {
+    match document {
+        Json::Object(entries) => entries.iter().any(|(name, it)| name == key || mentions(it, key)),
+        Json::Array(items) => items.iter().any(|item| mentions(item, key)),
+        _ => false,
+    }
+}

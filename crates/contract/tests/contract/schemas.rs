@@ -191,3 +191,13 @@ fn strings_that_only_look_alike_are_told_apart() {
 
     assert_eq!(violations[0].message, r#"must be "Café", but is "Cafe\u0301""#);
 }
+
+#[test]
+fn fields_have_the_shape_and_level_of_their_expansion() {
+    let short = fields(
+        "{ a: string, b?: [{ c: integer, d: [[number]], e?: boolean }], f: { enum: [x, y] }, g: { enum: [1, x, null] } }",
+    );
+    let long = sekisho_contract::Schema::inline(short.json().clone()).unwrap();
+
+    assert_eq!((short.shape(), short.grade()), (long.shape(), long.grade()));
+}
