@@ -17,11 +17,11 @@ pub(crate) struct Draft<'a> {
     pub(crate) written: &'a syntax::Job,
     pub(crate) inner: Option<&'a Inner>,
     /// Every expression that parsed, starting with `if` and `each`.
-    pub(crate) sites: Vec<Site<'a>>,
+    pub(crate) sites: Box<[Site<'a>]>,
     /// The position in `sites` of each `with` entry.
     pub(crate) entries: HashMap<&'a str, usize>,
     /// The jobs that it names outside expressions.
-    pub(crate) links: Vec<Link>,
+    pub(crate) links: Box<[Link]>,
     /// A mistake has hidden what the job answers with, so nothing is assumed about that.
     pub(crate) reply_is_unknown: bool,
 }

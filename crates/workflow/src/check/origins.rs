@@ -108,7 +108,9 @@ impl<'a> Tracer<'a> {
                 let (origins, is_exact) = self.trace(job, site, &path);
                 Reading { site, read, origins, is_exact, entry }
             });
-            readings.filter(|reading| !reading.origins.is_empty()).collect()
+            let mut readings: Vec<_> = readings.filter(|it| !it.origins.is_empty()).collect();
+            readings.shrink_to_fit();
+            readings
         };
         (0..self.jobs.len()).map(of_job).collect()
     }

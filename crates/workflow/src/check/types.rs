@@ -70,7 +70,8 @@ impl Typing<'_> {
 
     fn job(&mut self, job: JobIndex, item: Option<Shape>) -> Scope {
         let draft = &self.written.drafts[job];
-        let mut roots = self.globals.to_vec();
+        let mut roots = Vec::with_capacity(self.globals.len() + ["item", "with", "result"].len());
+        roots.extend_from_slice(&self.globals);
         self.sites(job, &roots, |role| matches!(role, Role::Condition));
 
         roots.extend(item.map(|item| ("item", item)));

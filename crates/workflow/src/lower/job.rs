@@ -1,6 +1,6 @@
 //! A job as a whole, and its `with`.
 
-use std::{collections::HashMap, mem};
+use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
@@ -78,7 +78,8 @@ impl<'a> Lowering<'a, '_, '_> {
             reply,
             irreversible: written.irreversible.cloned().unwrap_or(false),
         };
-        let (sites, links) = (mem::take(&mut self.sites), mem::take(&mut self.links));
+        // Drained, so that each takes only the room that it needs.
+        let (sites, links) = (Box::from_iter(self.sites.drain(..)), self.links.drain(..).collect());
         let reply_is_unknown = kind_is_unknown || !reply_is_known;
         let entries =
             sites.iter().zip(0..).filter_map(|(site, at)| Some((site.entry()?.name, at))).collect();
@@ -159,7 +160,9 @@ impl<'a> Lowering<'a, '_, '_> {
             let from = self.expression_at(span, source, Role::With(entry))?;
             Some((name.value.clone(), Binding { from, required, allow_unused, schema }))
         });
-        bindings.collect()
+        let mut bindings: IndexMap<_, _> = bindings.collect();
+        bindings.shrink_to_fit();
+        bindings
     }
 
     fn check_input_names(&mut self, written: &syntax::Job) {

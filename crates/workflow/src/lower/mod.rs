@@ -90,16 +90,17 @@ pub(crate) fn lower<'a>(
         );
         lowering.problems.add(Code::MissingKey, span, "the workflow has no jobs", fix);
     }
-    let jobs =
-        workflow.jobs.entries().map(|(name, job)| lowering.job(name, job.get().unwrap_or(blank)));
-    let mut jobs: Vec<_> = jobs.collect();
+    let count = lowering.job_names.len() + 1;
+    let mut lowered = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let written = workflow.jobs.entries().map(|(name, job)| (name, job.get().unwrap_or(blank)));
+    lowered.extend(written.map(|(name, job)| lowering.job(name, job)));
     let outputs = workflow.outputs.entries().filter_map(|(name, expr)| {
         lowering.check_name(name, "an output");
         Some((name.value.clone(), lowering.expression(expr, Role::Output(&name.value))?))
     });
     let outputs = outputs.collect();
-    jobs.push(lowering.job(around.outputs, blank));
-    let (jobs, drafts) = jobs.into_iter().unzip();
+    lowered.extend([lowering.job(around.outputs, blank)]);
+    let (jobs, drafts) = lowered;
     let mut providers = around.providers.clone();
     providers.extend(lowering.declared_providers(&workflow.providers));
     let state = workflow.state.entries().map(|(name, state)| {

@@ -372,6 +372,10 @@ impl<'de, 'a, I: Iterator<Item = (&'a str, &'a Entry)>> MapAccess<'de> for Entri
         Decoder { node: &node, problems: self.problems }.read(seed).map(Some)
     }
 
+    fn size_hint(&self) -> Option<usize> {
+        self.entries.size_hint().1
+    }
+
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
         let node = self.value.take().ok_or_else(|| de::Error::custom("a value has no key"))?;
         Decoder { node, problems: self.problems }.read(seed)
