@@ -33,7 +33,8 @@ impl Placeholders {
         let texts: Vec<_> = spellings.iter().map(|(_, text)| regex::escape(text)).collect();
         // A result may name the cell of the job that made it, so any cell counts.
         let state = particulars.iter().find(|(name, _)| name == "state");
-        let cells = state.map(|(_, state)| format!("|{}/cells/[0-9a-f-]+", regex::escape(state)));
+        let cells =
+            state.map(|(_, state)| format!("|{}/cells/[0-9a-f-]+/[0-9]+", regex::escape(state)));
         let cells = format!(r"(?:/cell{})/[0-9]+(?-u:\b)", cells.unwrap_or_default());
         let pattern = [format!("({cells})")].into_iter().chain(texts).collect::<Vec<_>>().join("|");
         let finder = RegexBuilder::new(&pattern).size_limit(usize::MAX).build().ok();
@@ -95,7 +96,7 @@ mod tests {
     #[test]
     fn paths_move_and_text_that_only_looks_like_them_stays() {
         let mut json =
-            json!(["/app/a /apple x.org/app", "/cell/7/staging /var/s/cells/ab-1/22/tmp"]);
+            json!(["/app/a /apple x.org/app", "/cell/7/staging /var/s/cells/ab-1/3/22/tmp"]);
 
         on("/cell/7", "/app").put_in(&mut json);
         on("/cell/90", "/srv/b").fill(&mut json);
