@@ -6,7 +6,7 @@ use jiff::{Span, ZonedDateTime};
 use super::open_store;
 use crate::{
     error::{Failure, Result},
-    ui,
+    ui::{self, text::counted},
 };
 
 /// Remove old finished runs from the state folder, with their logs and stored files
@@ -35,11 +35,11 @@ impl Args {
         } else {
             collected.runs.iter().try_for_each(ui::print)?;
         }
-        let (verb, runs) =
-            (if self.dry_run { "would remove" } else { "removed" }, collected.runs.len());
+        let verb = if self.dry_run { "would remove" } else { "removed" };
         ui::say(format_args!(
-            "{verb} {runs} run(s) and {} stored file(s), {}",
-            collected.files,
+            "{verb} {} and {}, {}",
+            counted(collected.runs.len(), "run"),
+            counted(collected.files, "stored file"),
             HumanBytes(collected.bytes)
         ));
         Ok(ExitCode::SUCCESS)

@@ -29,8 +29,7 @@ pub(super) struct Args {
     /// How many of the client's runs may be going before another start is refused
     #[arg(long, value_name = "N", default_value = "4")]
     max_runs: NonZeroUsize,
-    /// How jobs are confined; `auto` never picks `none`
-    #[arg(long, env = "SEKISHO_SANDBOX", default_value = "auto", ignore_case = true)]
+    #[command(flatten)]
     sandbox: SandboxChoice,
     /// Be the process that holds one run for the server
     #[arg(long, hide = true)]

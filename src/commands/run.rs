@@ -10,6 +10,7 @@ use crate::error::Result;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A workflow file, or a folder with a workflow.yaml
+    #[arg(default_value = ".")]
     workflow: PathBuf,
     /// Set an input; repeat it to give a `files` input several files, folders or globs
     #[arg(long = "input", short, value_name = "NAME=VALUE", value_parser = name_and_value)]

@@ -28,8 +28,7 @@ pub(super) struct Sitting {
     /// How many jobs may run at once [default: 8, or the largest `parallel`]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// How jobs are confined; `auto` never picks `none`
-    #[arg(long, env = "SEKISHO_SANDBOX", default_value = "auto", ignore_case = true)]
+    #[command(flatten)]
     sandbox: SandboxChoice,
     /// Print how the run ended as JSON
     #[arg(long)]
@@ -51,8 +50,16 @@ pub(super) struct Sitting {
     pub(super) share_streams: bool,
 }
 
+#[derive(Clone, Copy, Default, clap::Args)]
+#[group(skip)]
+pub(super) struct SandboxChoice {
+    /// How jobs are confined; `auto` never picks `none`
+    #[arg(long, env = "SEKISHO_SANDBOX", default_value = "auto", ignore_case = true)]
+    sandbox: LevelName,
+}
+
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-pub(super) enum SandboxChoice {
+enum LevelName {
     #[default]
     Auto,
     Full,
@@ -62,11 +69,11 @@ pub(super) enum SandboxChoice {
 
 impl SandboxChoice {
     pub(super) fn level(self) -> Option<Level> {
-        match self {
-            Self::Auto => None,
-            Self::Full => Some(Level::Full),
-            Self::Reduced => Some(Level::Reduced),
-            Self::None => Some(Level::None),
+        match self.sandbox {
+            LevelName::Auto => None,
+            LevelName::Full => Some(Level::Full),
+            LevelName::Reduced => Some(Level::Reduced),
+            LevelName::None => Some(Level::None),
         }
     }
 }
@@ -113,9 +120,12 @@ impl Sitting {
             Some(out) if !self.share_streams && !io::stdout().is_terminal() => ui::print(out),
             _ => Ok(()),
         };
+        // Whether a detached run meets its first question at once or later makes no difference.
+        let goes_on = self.detach && run.status == RunStatus::Waiting;
+        let status = if goes_on { RunStatus::Running } else { run.status };
         // A closed pipe must not turn a failed run into exit 0.
         match printed.map_err(Failure::from) {
-            Ok(()) | Err(Failure::ClosedPipe) => Ok(exit_code(run.status)),
+            Ok(()) | Err(Failure::ClosedPipe) => Ok(exit_code(status)),
             Err(failure) => Err(failure),
         }
     }

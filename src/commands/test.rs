@@ -44,8 +44,7 @@ pub(super) struct Args {
     /// Keep each case's state where SEKISHO_JOURNAL and SEKISHO_BLOBS point, apart from real runs
     #[arg(long, conflicts_with = "keep")]
     shared_store: bool,
-    /// How jobs are confined; `auto` never picks `none`
-    #[arg(long, env = "SEKISHO_SANDBOX", default_value = "auto", ignore_case = true)]
+    #[command(flatten)]
     sandbox: SandboxChoice,
     /// Print the report as JSON
     #[arg(long)]

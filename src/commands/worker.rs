@@ -24,8 +24,7 @@ pub(super) struct Args {
     /// What runs call it [default: the host's name and the process id]
     #[arg(long)]
     name: Option<String>,
-    /// How jobs are confined; `auto` never picks `none`
-    #[arg(long, env = "SEKISHO_SANDBOX", default_value = "auto", ignore_case = true)]
+    #[command(flatten)]
     sandbox: SandboxChoice,
 }
 

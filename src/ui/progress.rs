@@ -134,6 +134,7 @@ fn line(run: &Run, message: &Message, is_live: bool) -> Option<String> {
     };
     let (what, detail) = match &message.body {
         Body::Task(task) if is_live || task.question.is_some() => return None,
+        Body::Task(_) if run.task(name).is_some_and(|it| it.reused_from.is_some()) => return None,
         Body::Task(task) => {
             let round =
                 if task.round > 1 { format!("round {}", task.round) } else { String::new() };

@@ -7,6 +7,10 @@ pub(crate) use sekisho_insight::{
 };
 use sekisho_protocol::{Refusal, Spend, Value};
 
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub(crate) fn indented(text: &str, by: usize) -> String {
     text.lines().map(|line| format!("{:by$}{line}", "")).collect::<Vec<_>>().join("\n")
 }
