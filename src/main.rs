@@ -2,6 +2,8 @@
 
 mod commands;
 mod error;
+#[cfg(test)]
+mod manual_tests;
 mod ui;
 
 use std::{env, path::Path, process::ExitCode};

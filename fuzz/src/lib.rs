@@ -30,7 +30,7 @@ fn pick<'a, T: Copy>(choices: &[T], input: &'a [u8]) -> (T, &'a [u8]) {
 #[test]
 fn every_seed_passes() {
     for (name, target) in TARGETS {
-        let seeds = std::fs::read_dir(format!("{}/seeds/{name}", env!("CARGO_MANIFEST_DIR")));
+        let seeds = std::fs::read_dir(format!("seeds/{name}"));
         for seed in seeds.unwrap().map(|entry| entry.unwrap().path()) {
             println!("{}", seed.display());
             target(&std::fs::read(seed).unwrap());

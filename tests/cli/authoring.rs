@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use serde_json::json;
 
-use crate::support::{Project, repository};
+use crate::support::Project;
 
 const REVIEWED: &str = "
 jobs:
@@ -118,28 +118,6 @@ fn the_manual_has_a_page_for_each_command() {
     project.sekisho(&["manual", "--out", "man1"]).exits(0);
 
     assert!(project.read("man1/sekisho-check.1").contains("\\-\\-json"));
-}
-
-#[test]
-fn every_workflow_in_the_docs_passes_check() {
-    let pages = [repository().to_owned(), repository().join("docs")]
-        .map(|folder| fs::read_dir(folder).unwrap());
-    let pages = pages.into_iter().flatten().map(|entry| entry.unwrap().path());
-    let (mut workflows, mut complaints) = (0, String::new());
-    for page in pages.filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
-        let text = fs::read_to_string(&page).unwrap();
-        let blocks =
-            text.split("\n```yaml\n").skip(1).filter_map(|rest| rest.split("\n```").next());
-        for block in blocks.filter(|block| block.lines().any(|line| line.starts_with("jobs:"))) {
-            let check = Project::new(block).sekisho(&["check", "flow"]);
-            if check.code != Some(0) || check.stderr.contains("warning[") {
-                complaints += &format!("{}:\n{}\n", page.display(), check.stderr);
-            }
-            workflows += 1;
-        }
-    }
-    assert!(workflows > 0);
-    assert!(complaints.is_empty(), "{complaints}");
 }
 
 #[test]

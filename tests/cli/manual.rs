@@ -34,7 +34,8 @@ fn follow(page: &str, project: Project) {
         let text = format!("\n{text}");
         for exchange in text.split("\n$ ").skip(1).filter(|_| language == "console") {
             let (command, shown) = exchange.split_once('\n').unwrap_or((exchange, ""));
-            let script = format!(r#"exec 2>&1; cd flow; sekisho() {{ "$SEKISHO" "$@"; }}; {command}"#);
+            let script =
+                format!(r#"exec 2>&1; cd flow; sekisho() {{ "$SEKISHO" "$@"; }}; {command}"#);
             let printed = project.sekisho(&["-c", &script]).stdout.replace(&folder, "/srv/tides");
             // Only a pipe is given the published folder on a line of its own.
             let printed = printed.lines().filter(|line| !line.starts_with("/srv/tides/out/"));
