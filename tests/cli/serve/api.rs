@@ -71,6 +71,7 @@ jobs:
   show:
     run: echo "$INPUT_COUNT" $(cat "$INPUT_DATA_FILE" "$INPUT_ONE" "$INPUT_MANY"/* "$INPUT_TREE/a/b")
     with: { count: inputs.count, data: inputs.data, one: inputs.one, many: inputs.many, tree: inputs.tree }
+    workspace: write
 "#;
 
 fn inputs() -> Value {

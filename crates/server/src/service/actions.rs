@@ -1,5 +1,7 @@
 //! What changes a run. Each returns once the change is on disk, and leaves the run going.
 
+use std::time::Duration;
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use sekisho_engine::Decision;
@@ -8,11 +10,14 @@ use sekisho_protocol::{Json, RunId, RunStatus, Usd};
 use sekisho_runner::{NewRun, Workflow};
 use sekisho_store::RunFilter;
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
 
 use super::{Service, blocking, inputs::Given, sittings::Errand, workflows::plan_of};
 use crate::{Code, Result};
 
 const MAX_KEY_BYTES: usize = 512;
+/// How long a Runner is given to let go of a run whose end it has recorded.
+const TIDYING_UP: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -128,7 +133,16 @@ impl Service {
 
     /// `max_cost` is a new limit on the whole run.
     pub async fn resume(&self, run: &str, max_cost: Option<Usd>) -> Result<RunId> {
-        let (id, status) = self.view(run, |_, run| Ok((run.id, run.status))).await?;
+        let deadline = Instant::now() + TIDYING_UP;
+        let (id, status) = loop {
+            let look =
+                self.view(run, |store, run| Ok((run.id, run.status, store.has_live_owner(run.id))));
+            let (id, status, has_owner) = look.await?;
+            if !has_owner || status == RunStatus::Running || deadline <= Instant::now() {
+                break (id, status);
+            }
+            sleep(TIDYING_UP / 200).await;
+        };
         if status.is_final() || status == RunStatus::Running {
             let why = format!("run {id} has nothing to resume: its status is {status}");
             return Err(Code::Conflict.because(why));
