@@ -156,7 +156,11 @@ impl View<'_> {
         shows_given: bool,
     ) -> Result<Markup, Error> {
         Ok(html! {
-            (self.reply(attempt))
+            // It has both where a person answered for it.
+            (self.result(attempt))
+            @if let Some(refusal) = attempt.refusal {
+                (card("refusal", "Refusal", "", html! { div.body { (self.refusal(refusal)) } }))
+            }
             (violations(attempt))
             @if let Some(verification) = attempt.verifications.last() { (usage(verification)) }
             @if !attempt.sends.is_empty() {
@@ -172,16 +176,15 @@ impl View<'_> {
         })
     }
 
-    fn reply(&self, attempt: &Attempt<'_>) -> Markup {
-        if let Some(refusal) = attempt.refusal {
-            return card("refusal", "Refusal", "", html! { div.body { (self.refusal(refusal)) } });
-        }
+    fn result(&self, attempt: &Attempt<'_>) -> Markup {
         let Some(Accepted { schema, result, files, .. }) = attempt.accepted else {
             return html! {};
         };
         let is_blank = matches!(result, Value::Null) || *result == Value::from("");
         let is_typed = !schema.name.starts_with("sekisho.");
-        let form = html! { @if is_typed { small { "well-formed as " span.mono { (schema.to_string()) } } } };
+        let form = html! {
+            @if is_typed { small { "well-formed as " span.mono { (schema.to_string()) } } }
+        };
         card(
             "result",
             "Result",
@@ -189,7 +192,9 @@ impl View<'_> {
             html! { div.body {
                 @if !is_blank { (self.value("result", result)) }
                 (self.files("", &files.iter().collect::<Vec<_>>()))
-                @if is_blank && files.is_empty() { p.soft { "It succeeded, with no result and no files." } }
+                @if is_blank && files.is_empty() {
+                    p.soft { "It succeeded, with no result and no files." }
+                }
             } },
         )
     }
@@ -198,9 +203,9 @@ impl View<'_> {
         let size = self.store.log_size(attempt.id)?;
         if size == 0 {
             let note = html! { p.body.soft { "It has printed nothing so far." } };
-            return Ok(
-                html! { @if attempt.status == JobStatus::Running { (card("log", "Log", "", note)) } },
-            );
+            return Ok(html! {
+                @if attempt.status == JobStatus::Running { (card("log", "Log", "", note)) }
+            });
         }
         let wanted = usize::try_from(size).unwrap_or(usize::MAX).min(LOG_TAIL_BYTES);
         let length = self.room.take_text(wanted) as u64;
@@ -214,7 +219,9 @@ impl View<'_> {
             "Log",
             aside,
             html! {
-                div.scroll.log tabindex="0" role="group" aria-label="Log" { pre { (String::from_utf8_lossy(&tail)) } }
+                div.scroll.log tabindex="0" role="group" aria-label="Log" {
+                    pre { (String::from_utf8_lossy(&tail)) }
+                }
             },
         ))
     }
@@ -229,7 +236,11 @@ impl View<'_> {
                 (self.value(name, value))
             }
         };
-        html! { @if !content.0.is_empty() { (card("given", "What it was given", "", html! { div.body { (content) } })) } }
+        html! {
+            @if !content.0.is_empty() {
+                (card("given", "What it was given", "", html! { div.body { (content) } }))
+            }
+        }
     }
 }
 
@@ -242,12 +253,21 @@ fn violations(attempt: &Attempt<'_>) -> Markup {
     let table = html! { table {
         thead { tr { th { "Reply" } th { "Code" } th { "Where" } th { "What was wrong" } } }
         tbody { @for (reply, it) in all().take(MAX_VIOLATIONS) {
-            tr { td { (reply) } td.mono.whole { (it.code) } td.mono { (it.path) } td { (sentence(&it.message)) } }
+            tr {
+                td { (reply) }
+                td.mono.whole { (it.code) }
+                td.mono { (it.path) }
+                td { (sentence(&it.message)) }
+            }
         } }
     } };
     let count = all().count();
     let aside = html! { small { (counted(count, "violation")) } };
-    html! { @if count > 0 { (card("violations", "Replies turned down", aside, scrolling("Violations", table))) } }
+    html! {
+        @if count > 0 {
+            (card("violations", "Replies turned down", aside, scrolling("Violations", table)))
+        }
+    }
 }
 
 /// What the job says that it did with each input, beside what the Runner saw.
@@ -262,11 +282,17 @@ fn usage(Verification { report, evidence, .. }: &Verification) -> Markup {
             tr {
                 th scope="row" { (name) }
                 td { (claim(claims().find(|claim| claim.name == **name))) }
-                td { @if let Some(it) = evidence.iter().find(|it| it.name == **name) { (seen(it)) } }
+                td {
+                    @if let Some(it) = evidence.iter().find(|it| it.name == **name) { (seen(it)) }
+                }
             }
         } }
     } };
-    html! { @if !names.is_empty() { (card("usage", "Usage report", "", scrolling("Usage report", table))) } }
+    html! {
+        @if !names.is_empty() {
+            (card("usage", "Usage report", "", scrolling("Usage report", table)))
+        }
+    }
 }
 
 fn claim(usage: Option<&Usage>) -> Markup {

@@ -29,17 +29,22 @@ impl View<'_> {
         let item = issued.and_then(|it| it.task.item.as_ref()).filter(|_| kind != Kind::Question);
         let with = issued.into_iter().flat_map(|it| &it.task.with);
         html! {
-            article.card.notice.wait data-key=(task.occasion().to_string()) data-keep data-decision {
+            article.card.notice.wait data-key=(task.occasion().to_string()) data-keep
+                data-decision {
                 header {
                     div.row {
                         (Look::from(task.status()).mark())
                         h2 { (title) }
                         span.crumbs {
-                            a href=(url::run(run.id)) { (run.start.workflow) " " span.mono { (run.id.to_string()) } }
+                            a href=(url::run(run.id)) {
+                                (run.start.workflow) " " span.mono { (run.id.to_string()) }
+                            }
                             (self.task_link(&task.name))
                         }
                     }
-                    @if let Some(since) = task.ended_at.or(issued.map(|it| it.at)) { small { (time(since)) } }
+                    @if let Some(since) = task.ended_at.or(issued.map(|it| it.at)) {
+                        small { (time(since)) }
+                    }
                 }
                 div.body {
                     p.lead { (lead) }
@@ -74,15 +79,19 @@ impl View<'_> {
             @for choice in choices {
                 @let fields = match (choice, issued.and_then(|it| it.answer_schema.as_ref())) {
                     (Verb::Answer, Some(schema)) => Some(self.answer(schema)),
-                    (Verb::Answer, None) => Some(result("answer", "A result, if you answer for it", Presence::Required)),
+                    (Verb::Answer, None) => {
+                        Some(result("answer", "A result, if you answer for it", Presence::Required))
+                    }
                     (Verb::Done, _) => {
-                        let presence = Presence::Optional("JSON, if another job reads it".to_owned());
-                        Some(result("result", "Its result, if it took effect", presence))
+                        let hint = "JSON, if another job reads it".to_owned();
+                        Some(result("result", "Its result, if it took effect", Presence::Optional(hint)))
                     }
                     (Verb::Reject, _) => Some(html! { (feedback) }),
                     _ => None,
                 };
-                @if let Some(fields) = fields { fieldset.fields data-for=(name(*choice)) { (fields) } }
+                @if let Some(fields) = fields {
+                    fieldset.fields data-for=(name(*choice)) { (fields) }
+                }
             }
             div.row {
                 @for (rank, choice) in choices.iter().enumerate() {
@@ -96,7 +105,8 @@ impl View<'_> {
                 }
                 @if let Some(issued) = issued.filter(|_| kind == Kind::Question) {
                     small.last {
-                        "Counts only for this content: " span.mono { (format!("{:.12}", issued.content())) }
+                        "Counts only for this content: "
+                        span.mono { (format!("{:.12}", issued.content())) }
                     }
                 }
             }

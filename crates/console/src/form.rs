@@ -71,7 +71,8 @@ impl maud::Render for Field<'_> {
                 span { (self.label) @if is_required { " " small { "required" } } }
                 @match &self.control {
                     Control::Line => {
-                        input name=(name) data-as="text" required[is_required] placeholder=[otherwise];
+                        input name=(name) data-as="text" required[is_required]
+                            placeholder=[otherwise];
                     }
                     Control::Text => {
                         textarea name=(name) data-as="text" data-always[is_kept] rows="1"
@@ -82,21 +83,26 @@ impl maud::Render for Field<'_> {
                             required[is_required] placeholder=[otherwise] {}
                     }
                     Control::Integer | Control::Number => {
-                        @let step = if matches!(self.control, Control::Integer) { "1" } else { "any" };
+                        @let is_whole = matches!(self.control, Control::Integer);
+                        @let step = if is_whole { "1" } else { "any" };
                         input type="number" name=(name) data-as="number" step=(step)
                             required[is_required] placeholder=[otherwise];
                     }
                     Control::Choice(choices) => {
                         select name=(name) data-as="json" required[is_required] {
                             option value="" { (otherwise.map_or("Choose…", |text| text)) }
-                            @for (label, value) in choices { option value=(exact(value)) { (label) } }
+                            @for (label, value) in choices {
+                                option value=(exact(value)) { (label) }
+                            }
                         }
                     }
                     Control::File | Control::Files | Control::Folder => {
                         input type="file" name=(name) data-as="files" required[is_required]
                             multiple[matches!(self.control, Control::Files)]
                             webkitdirectory[matches!(self.control, Control::Folder)];
-                        @if let Some(text) = otherwise { small { "If you choose none: " code { (text) } } }
+                        @if let Some(text) = otherwise {
+                            small { "If you choose none: " code { (text) } }
+                        }
                     }
                 }
                 @if let Some(help) = self.help { small { (help) } }

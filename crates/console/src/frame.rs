@@ -76,26 +76,33 @@ pub(crate) fn page(section: Section, title: &str, refresh: Refresh, content: Mar
             }
             button #theme .quiet.last type="button" aria-label="Switch between light and dark" {
                 svg.icon aria-hidden="true" fill="currentColor" {
-                    path fill-rule="evenodd" d="M8 1a7 7 0 100 14A7 7 0 008 1zm0 1.4v11.2A5.6 5.6 0 018 2.4z" {}
+                    path fill-rule="evenodd"
+                        d="M8 1a7 7 0 100 14A7 7 0 008 1zm0 1.4v11.2A5.6 5.6 0 018 2.4z" {}
                 }
             }
         } }
         p #offline .wait role="alert" hidden {}
         p #announcer role="status" {}
-        main #main tabindex="-1" data-events=[refresh.events] data-every=[refresh.seconds] { (content) }
+        main #main tabindex="-1" data-events=[refresh.events] data-every=[refresh.seconds] {
+            (content)
+        }
     };
     document(title, head, body)
 }
 
-/// A file of its own has no server to set a policy, so it carries one.
+/// The content security policy of a page that fetches nothing and runs nothing.
+pub fn standalone_policy() -> String {
+    let styles = STANDARD.encode(Digest::of(STYLES).0);
+    format!(
+        "default-src 'none'; style-src 'sha256-{styles}'; img-src data:; media-src data:; \
+         base-uri 'none'"
+    )
+}
+
+/// A page that may have no server to set its policy, and so carries it.
 pub(crate) fn standalone(title: &str, note: Markup, content: Markup) -> String {
-    let policy = format!(
-        "default-src 'none'; style-src 'sha256-{}'; img-src data:; media-src data:; \
-         base-uri 'none'; form-action 'none'",
-        STANDARD.encode(Digest::of(STYLES).0)
-    );
     let head = html! {
-        meta http-equiv="Content-Security-Policy" content=(policy);
+        meta http-equiv="Content-Security-Policy" content=(standalone_policy());
         meta name="referrer" content="no-referrer";
         link rel="icon" href={ "data:image/svg+xml;base64," (STANDARD.encode(ICON)) };
         style { (PreEscaped(STYLES)) }

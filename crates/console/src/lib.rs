@@ -25,5 +25,5 @@ mod url;
 mod view;
 mod why;
 
-pub use frame::asset;
+pub use frame::{asset, standalone_policy};
 pub use timeline::Listing;

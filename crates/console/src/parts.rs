@@ -113,11 +113,14 @@ impl Paging {
         html! {
             @if self.total > self.size {
                 footer {
-                    span { (number(self.offset() + 1)) "–" (number(end)) " of " (number(self.total)) }
+                    span {
+                        (number(self.offset() + 1)) "–" (number(end)) " of " (number(self.total))
+                    }
                     @if let Some(url) = url {
                         nav.row aria-label="Pages" {
                             @for (name, page, _) in links.iter().filter(|link| link.2) {
-                                a.button data-key=(name) href=(url.clone().with("page", page)) { (name) }
+                                a.button data-key=(name)
+                                href=(url.clone().with("page", page)) { (name) }
                             }
                         }
                     } @else { span { "The console has the rest: " code { "sekisho serve" } } }
@@ -144,7 +147,8 @@ pub(crate) fn select(
             select name=(name) {
                 @if let Some(none) = none { option value="" { (none) } }
                 @for (value, label) in &options {
-                    option value=(value) data-key=(value) selected[Some(value) == chosen.as_ref()] { (label) }
+                    option value=(value) data-key=(value)
+                    selected[Some(value) == chosen.as_ref()] { (label) }
                 }
             }
         }

@@ -131,7 +131,9 @@ impl View<'_> {
         html! {
             @for file in files.iter().take(MAX_LISTED_FILES) { (self.file(input, file)) }
             @if files.len() > MAX_LISTED_FILES {
-                p.wait.toned { "Not shown: " (counted(files.len() - MAX_LISTED_FILES, "more file")) "." }
+                p.wait.toned {
+                    "Not shown: " (counted(files.len() - MAX_LISTED_FILES, "more file")) "."
+                }
             }
         }
     }

@@ -38,7 +38,8 @@ impl View<'_> {
                 tr data-key=(position) {
                     th.whole scope="row" {
                         (Look::from(send.outcome).icon()) " "
-                        (link(self.if_live(url::send(self.run.id, position)), format!("Send {position}")))
+                        @let url = self.if_live(url::send(self.run.id, position));
+                        (link(url, format!("Send {position}")))
                     }
                     @if names_jobs { td.roomy { span.clipped.short { (self.task_link(task)) } } }
                     td.roomy { span.clipped.short { (send.model) } }
@@ -95,7 +96,11 @@ pub(crate) fn gauge(send: &SendRecord) -> Markup {
 }
 
 pub(crate) fn legend() -> Markup {
-    html! { div.legend { span.model { "estimate" } span.model.faint { "margin" } span.limit { "limit" } } }
+    html! {
+        div.legend {
+            span.model { "estimate" } span.model.faint { "margin" } span.limit { "limit" }
+        }
+    }
 }
 
 /// A column for each send, in order, each under its own limit: they may name different models.
@@ -105,7 +110,7 @@ pub(crate) fn chart(sends: &[Numbered<'_>]) -> Markup {
     let share = |tokens: u64| 100.0 * tokens as f64 / top as f64;
     let step = 100.0 / sends.len().max(MIN_COLUMNS) as f64;
     html! {
-        div.plot role="img" aria-label="The input of each send against its limit. The table has the figures." {
+        div.plot role="img" aria-label="The input of each send against its limit" {
             div.ticks { @for tokens in [top, top / 2, 0] { span { (number(tokens)) } } }
             svg.chart {
                 @for level in ["0", "50%", "100%"] { line x2="100%" y1=(level) y2=(level) {} }
@@ -114,10 +119,15 @@ pub(crate) fn chart(sends: &[Numbered<'_>]) -> Markup {
                     @let limit = percent(100.0 - share(send.limit));
                     @let right = if column + 1 == sends.len() { 100.0 } else { left + step };
                     g.(tone(send)) {
-                        title { "Send " (position) ", to " (send.model) ": " (number(input(send))) " of " (number(send.limit)) }
+                        title {
+                            "Send " (position) ", to " (send.model) ": " (number(input(send)))
+                            " of " (number(send.limit))
+                        }
                         @for (tokens, is_faint) in [(input(send), true), (send.estimate, false)] {
-                            rect.faint[is_faint] x=(percent(left + step * 0.2)) width=(percent(step * 0.6))
-                                y=(percent(100.0 - share(tokens))) height=(percent(share(tokens))) {}
+                            rect.faint[is_faint] x=(percent(left + step * 0.2))
+                            width=(percent(step * 0.6))
+                                y=(percent(100.0 - share(tokens)))
+                                    height=(percent(share(tokens))) {}
                         }
                         line.limit x1=(percent(left)) x2=(percent(right)) y1=(limit) y2=(limit) {}
                     }

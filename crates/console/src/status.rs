@@ -123,7 +123,8 @@ pub(crate) fn definitions() -> Markup {
     html! {
         svg.unseen aria-hidden="true" { defs {
             @for (name, path) in ICONS { path id={ "icon-" (name) } d={ (RING) (path) } {} }
-            marker #arrow viewBox="0 0 8 8" refX="7" refY="4" markerWidth="6" markerHeight="6" orient="auto" {
+            marker #arrow viewBox="0 0 8 8" refX="7" refY="4" markerWidth="6" markerHeight="6"
+                orient="auto" {
                 path d="M0 .5L8 4 0 7.5z" {}
             }
         } }

@@ -74,13 +74,19 @@ impl<'a> View<'a> {
             table.timeline {
                 thead { tr {
                     th { "Name" }
-                    th { span.unseen { "Timeline" } div.axis { (clock(start)) span.roomy { (clock(end)) } } }
+                    th {
+                        span.unseen { "Timeline" } div.axis {
+                            (clock(start)) span.roomy { (clock(end)) }
+                        }
+                    }
                     th.number { "Took" }
                     th.number.roomy { "Cost" }
                 } }
                 tbody {
                     @for row in &rows { (self.row(row, &scale)) }
-                    @if rows.is_empty() { tr { td.soft colspan="3" { "None has that status now." } } }
+                    @if rows.is_empty() {
+                        tr { td.soft colspan="3" { "None has that status now." } }
+                    }
                 }
             }
             (paging.footer(url.clone().map(|url| url.with_any("status", listing.status)).as_ref()))
@@ -220,7 +226,8 @@ pub(crate) fn bar(spans: &[Span], scale: &Scale) -> Markup {
             @for span in &spans[spans.len().saturating_sub(MAX_SPANS)..] {
                 @let (look, left) = (&span.look, scale.place(span.from));
                 @let width = (scale.place(span.to) - left).max(LEAST_WIDTH);
-                rect.(look.tone) x=(percent(left.min(100.0 - width))) width=(percent(width)) height="100%" {
+                rect.(look.tone) x=(percent(left.min(100.0 - width))) width=(percent(width))
+                    height="100%" {
                     title { (look.label) ", " (duration(span.to.duration_since(span.from))) }
                 }
             }
@@ -249,7 +256,8 @@ fn chips(statuses: &[JobStatus], chosen: Option<JobStatus>, url: Option<Url>) ->
                     @else { "All " (number(count)) }
                 };
                 @if let Some(url) = &url {
-                    a href=(url.clone().with_any("status", status)) data-key=[look.map(|it| it.label)]
+                    a href=(url.clone().with_any("status", status))
+                    data-key=[look.map(|it| it.label)]
                         aria-current=[(status == chosen).then_some("true")] { (text) }
                 } @else { span { (text) } }
             }

@@ -24,7 +24,8 @@ impl View<'_> {
                 @let task = cause.task.as_ref().and_then(|name| self.run.task(name));
                 @match task.filter(|task| self.is_live() && is_undecided(task)) {
                     // The page of that very job has the form.
-                    Some(task) if why.job.as_ref() == Some(&task.name) && task.question().is_some() => {}
+                    Some(task) if why.job.as_ref() == Some(&task.name) &&
+                        task.question().is_some() => {}
                     Some(task) if why.job.as_ref() != Some(&task.name) => {
                         section.card.notice.wait.call data-key=(cause.message.to_string()) {
                             (Look::from(task.status()).mark())
@@ -35,13 +36,17 @@ impl View<'_> {
                             @if !cause.alike.is_empty() {
                                 a href=(url::inbox()) { "and " (number(cause.alike.len())) " more" }
                             }
-                            a.button.primary href=(url::job(self.run.id, &task.name)) { "Review and decide" }
+                            a.button.primary href=(url::job(self.run.id, &task.name)) {
+                                "Review and decide"
+                            }
                         }
                     }
                     _ => (self.cause(cause, tone(cause), rank == 0)),
                 }
             }
-            @if more > 0 { p.soft { (counted(more, "more task")) " stopped too. The list of jobs has them." } }
+            @if more > 0 {
+                p.soft { (counted(more, "more task")) " stopped too. The list of jobs has them." }
+            }
         }
     }
 
@@ -51,7 +56,9 @@ impl View<'_> {
             @if !why.handled.is_empty() {
                 section.labelled data-key="handled" {
                     h2.label { "It went on despite" }
-                    @for cause in why.handled.iter().take(MAX_CAUSES) { (self.cause(cause, "idle", false)) }
+                    @for cause in why.handled.iter().take(MAX_CAUSES) {
+                        (self.cause(cause, "idle", false))
+                    }
                 }
             }
         }
@@ -65,7 +72,11 @@ impl View<'_> {
                 summary {
                     (Look::alert(tone, "").mark())
                     h2 { (meaning) }
-                    span.soft { @if let Some(task) = &cause.task { (task.to_string()) " · " } span.mono { (cause.code) } }
+                    span.soft {
+                        @if let Some(task) = &cause.task {
+                            (task.to_string()) " · "
+                        } span.mono { (cause.code) }
+                    }
                     small.last.roomy { (time(cause.at)) }
                 }
                 div.body {
@@ -74,11 +85,12 @@ impl View<'_> {
                         (sentence(&cause.reason))
                     }
                     div.halves {
-                        @if !cause.evidence.is_empty() || !cause.consequences.is_empty() || !cause.alike.is_empty() {
-                            div.stack { (self.grounds(cause)) }
-                        }
+                        @let grounds = self.grounds(cause);
+                        @if !grounds.0.is_empty() { div.stack { (grounds) } }
                         @if !cause.fixes.is_empty() {
-                            (labelled("What to do", html! { div.stack { @for it in &cause.fixes { (fix(it)) } } }))
+                            (labelled("What to do", html! {
+                                div.stack { @for it in &cause.fixes { (fix(it)) } }
+                            }))
                         }
                     }
                 }
@@ -89,11 +101,15 @@ impl View<'_> {
     fn grounds(&self, cause: &Cause) -> Markup {
         html! {
             @if !cause.evidence.is_empty() {
-                (labelled("Evidence", html! { dl.facts { @for it in &cause.evidence { (self.finding(it)) } } }))
+                (labelled("Evidence", html! {
+                    dl.facts { @for it in &cause.evidence { (self.finding(it)) } }
+                }))
             }
             @if !cause.consequences.is_empty() {
                 (labelled("And so", html! {
-                    @for it in &cause.consequences { p { (self.task_link(&it.task)) " " (sentence(&it.text)) } }
+                    @for it in &cause.consequences {
+                        p { (self.task_link(&it.task)) " " (sentence(&it.text)) }
+                    }
                 }))
             }
             @if !cause.alike.is_empty() {
@@ -101,7 +117,9 @@ impl View<'_> {
                     @for (rank, task) in cause.alike.iter().take(MAX_NAMES).enumerate() {
                         @if rank > 0 { ", " } (self.task_link(task))
                     }
-                    @if cause.alike.len() > MAX_NAMES { " and " (number(cause.alike.len() - MAX_NAMES)) " more" }
+                    @if cause.alike.len() > MAX_NAMES {
+                        " and " (number(cause.alike.len() - MAX_NAMES)) " more"
+                    }
                 } }))
             }
         }
@@ -112,7 +130,8 @@ impl View<'_> {
             dt { (kind.to_string()) }
             dd {
                 @if *kind == FindingKind::Log {
-                    div.scroll.log.brief tabindex="0" role="group" aria-label="The end of its log" { pre { (text) } }
+                    div.scroll.log.brief tabindex="0" role="group"
+                    aria-label="The end of its log" { pre { (text) } }
                 } @else { (sentence(text)) }
                 @if let Some(sent) = send.as_ref().filter(|_| self.is_live()) {
                     " " a.whole href=(url::send(self.run.id, sent.position)) { "See the send" }
@@ -132,7 +151,9 @@ impl View<'_> {
                 small { "from the " (origin.to_string()) }
             }
             p.reason { (sentence(reason)) }
-            @if has_context { details.more { summary { "Context" } (self.json("context", context)) } }
+            @if has_context {
+                details.more { summary { "Context" } (self.json("context", context)) }
+            }
         }
     }
 }

@@ -211,9 +211,10 @@ pub(crate) async fn keep(
 
 fn sign_in_form() -> Response {
     // The form leads on to the private host, which this page must not name.
-    let policy = "default-src 'none'; base-uri 'none'; frame-ancestors 'none'";
-    let headers = [(header::WWW_AUTHENTICATE, "Bearer"), (header::CONTENT_SECURITY_POLICY, policy)];
-    (StatusCode::UNAUTHORIZED, headers, Html(include_str!("sign_in.html"))).into_response()
+    let policy = format!("{}; frame-ancestors 'none'", sekisho_console::standalone_policy());
+    let headers =
+        [(header::WWW_AUTHENTICATE, "Bearer"), (header::CONTENT_SECURITY_POLICY, &policy)];
+    (StatusCode::UNAUTHORIZED, headers, Html(sekisho_console::pages::sign_in())).into_response()
 }
 
 fn is_for_programs(uri: &Uri) -> bool {

@@ -37,7 +37,7 @@ impl Browser {
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let home = tempfile::tempdir().unwrap();
         let mut driver = Command::new(installed("SEKISHO_TEST_CHROMEDRIVER"));
-        driver.arg("--port=0").env_clear().env("PATH", "/usr/bin:/bin");
+        driver.arg("--port=0").env_clear().env("PATH", "/usr/bin:/bin").env("LANG", "C.UTF-8");
         driver.env("HOME", home.path()).env("TMPDIR", home.path());
         let mut driver = driver.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(driver.stdout.take().unwrap()).lines().map_while(Result::ok);

@@ -27,11 +27,20 @@ pub fn drift(store: &Store, query: &DriftQuery) -> Result<String, Error> {
     let periods = [(Period::Day, "day"), (Period::Week, "week"), (Period::Month, "month")];
     let by = periods.iter().find(|(period, _)| *period == query.by).map(|(_, name)| name);
     let content = html! {
-        (heading(&[], "Drift", html! { span.soft { "How well replies have fitted each schema" } }, html! {}))
+        (heading(&[], "Drift", html! {
+            span.soft { "How well replies have fitted each schema" }
+        }, html! {}))
         div.card { form.filters action=(url::drift()) role="search" {
-            label.field { span { "Workflow" } input name="workflow" value=[&query.workflow] placeholder="All"; }
-            label.field { span { "Schema" } input name="schema" value=[&query.schema] placeholder="NAME or NAME@VERSION"; }
-            (select("by", "A line for each", None, periods.map(|(_, name)| (name.into(), name.into())), by))
+            label.field {
+                span { "Workflow" }
+                input name="workflow" value=[&query.workflow] placeholder="All";
+            }
+            label.field {
+                span { "Schema" }
+                input name="schema" value=[&query.schema] placeholder="NAME or NAME@VERSION";
+            }
+            @let options = periods.map(|(_, name)| (name.into(), name.into()));
+            (select("by", "A line for each", None, options, by))
             button { "Filter" }
         }
         @if schemas.is_empty() {
@@ -41,9 +50,13 @@ pub fn drift(store: &Store, query: &DriftQuery) -> Result<String, Error> {
         } @else { (scrolling("Drift", table(&schemas))) } }
         @if drift.stopped_at.is_some() || schemas.len() > MAX_SCHEMAS {
             p.soft {
-                "This page reads at most " (number(MAX_MESSAGES)) " messages and shows at most " (MAX_SCHEMAS) " schemas"
-                @if let Some(runs) = drift.stopped_at { ", here from the latest " (counted(runs, "run")) }
-                ". Name a workflow to see further back, or use " code { "sekisho schema drift" } ", which reads all."
+                "This page reads at most " (number(MAX_MESSAGES)) " messages and shows at most "
+                (MAX_SCHEMAS) " schemas"
+                @if let Some(runs) = drift.stopped_at {
+                    ", here from the latest " (counted(runs, "run"))
+                }
+                ". Name a workflow to see further back, or use "
+                code { "sekisho schema drift" } ", which reads all."
             }
         }
     };
@@ -77,7 +90,9 @@ fn schema(lines: &[DriftLine]) -> Markup {
             }
         }
         td.whole { (line.group.period) }
-        td { @if let Some(model) = &line.group.model { (model) } @else { span.soft { "a script" } } }
+        td {
+            @if let Some(model) = &line.group.model { (model) } @else { span.soft { "a script" } }
+        }
         td.number { (number(line.replies)) }
         td { (rate("bad", line.rejection_rate)) }
         td { (rate("wait", line.repair_rate)) }

@@ -26,11 +26,14 @@ pub fn inbox(store: &Store, runs: &[Arc<Run>], page_number: usize) -> String {
     let content = html! {
         (heading(&[], "Inbox", tally, html! {}))
         @for (run, task) in paging.of(waiting()) { (View::live(store, run).decision(task)) }
-        @if count > ENTRIES { div.card.pages data-key="pages" { (paging.footer(Some(&url::inbox()))) } }
+        @if count > ENTRIES { div.card.pages data-key="pages" {
+            (paging.footer(Some(&url::inbox())))
+        } }
         @if count == 0 {
             div.card data-key="none" { (empty("Nothing is waiting for you", html! {
                 p {
-                    "The questions of " code { "ask" } " jobs come here, and so do escalated refusals and "
+                    "The questions of " code { "ask" }
+                    " jobs come here, and so do escalated refusals and "
                     "irreversible jobs whose outcome is unknown. You can leave this page open."
                 }
             })) }

@@ -59,13 +59,17 @@ pub fn file(store: &Store, run: &Run, file: &FileRef) -> String {
 impl<'a> View<'a> {
     pub(super) fn job_tags(&self, task: &TaskState) -> Markup {
         html! {
-            span role=[self.is_live().then_some("status")] { (Look::from(self.status(task)).pill()) }
+            span role=[self.is_live().then_some("status")] {
+                (Look::from(self.status(task)).pill())
+            }
             @if let Some(job) = self.definition(&task.name) {
                 span.tag { (job.kind.name()) }
                 @if job.irreversible { span.tag.wait { "irreversible" } }
             }
             @if let Some(run) = task.reused_from {
-                span.tag { "reused from " (link(self.if_live(url::job(run, &task.name)), run.to_string())) }
+                span.tag {
+                    "reused from " (link(self.if_live(url::job(run, &task.name)), run.to_string()))
+                }
             }
         }
     }
@@ -83,14 +87,18 @@ impl<'a> View<'a> {
         let attempts = Attempt::all(history, task);
         let shown = attempts.iter().find(|it| Some(it.id.seq) == chosen).or(attempts.last());
         Ok(html! {
-            @if !items.is_empty() { (self.timeline(history, "Items", &items, listing, url.clone())) }
+            @if !items.is_empty() {
+                (self.timeline(history, "Items", &items, listing, url.clone()))
+            }
             @if let Some(shown) = shown {
                 @if attempts.len() > 1 { (self.attempts(&attempts, shown)) }
                 (self.attempt_figures(shown))
                 @if !inner.is_empty() {
-                    (self.with_graph(&inner, self.timeline(history, "Jobs", &inner, listing, url.clone())))
+                    @let timeline = self.timeline(history, "Jobs", &inner, listing, url.clone());
+                    (self.with_graph(&inner, timeline))
                 }
-                @let is_in_decision = self.is_live() && is_undecided(task) && task.is_attempt(shown.id);
+                @let is_in_decision =
+                    self.is_live() && is_undecided(task) && task.is_attempt(shown.id);
                 (self.attempt(shown, (listing.page, url.as_ref()), !is_in_decision)?)
             } @else if items.is_empty() {
                 div.card data-key="none" { (self.unattempted(task)) }
@@ -101,18 +109,25 @@ impl<'a> View<'a> {
     fn attempts(&self, attempts: &[Attempt<'_>], shown: &Attempt<'_>) -> Markup {
         let table = html! { table {
             thead { tr {
-                th { "Attempt" } th { "Status" } th.roomy { "Started" } th.number { "Took" } th.number.roomy { "Cost" }
+                th { "Attempt" } th { "Status" } th.roomy { "Started" } th.number { "Took" }
+                th.number.roomy { "Cost" }
             } }
             tbody { @for it in &attempts[attempts.len().saturating_sub(MAX_ATTEMPTS)..] {
                 tr data-key=(it.id.seq) aria-current=[(it.id == shown.id).then_some("true")] {
-                    th.whole scope="row" { (link(self.if_live(url::attempt(it.name, it.id)), it.title())) }
+                    th.whole scope="row" {
+                        (link(self.if_live(url::attempt(it.name, it.id)), it.title()))
+                    }
                     td {
                         (Look::from(it.status).pill())
-                        @if let Some(refusal) = it.refusal { " " small.roomy { (one_line(&refusal.reason, 90)) } }
+                        @if let Some(refusal) = it.refusal {
+                            " " small.roomy { (one_line(&refusal.reason, 90)) }
+                        }
                     }
                     td.soft.roomy { (clock(it.started_at)) }
                     td.number.soft { (self.took(it)) }
-                    td.number.soft.roomy { @if it.spend() != Spend::default() { (money(it.spend().cost)) } }
+                    td.number.soft.roomy {
+                        @if it.spend() != Spend::default() { (money(it.spend().cost)) }
+                    }
                 }
             } }
         } };

@@ -24,7 +24,7 @@ pub use self::{
     workflows::{Offered, workflow, workflows},
 };
 use crate::{
-    frame::{Refresh, Section, page},
+    frame::{Refresh, Section, page, standalone},
     parts::{empty, sentence},
     url,
 };
@@ -37,4 +37,23 @@ pub fn problem(title: &str, message: &str) -> String {
     };
     let content = html! { h1.unseen { "Error" } div.card { (empty(title, advice)) } };
     page(Section::Runs, title, Refresh::default(), content)
+}
+
+/// For someone who may not yet fetch anything, the stylesheet included.
+pub fn sign_in() -> String {
+    let form = html! {
+        form.card.body.sign-in {
+            h1 { "Sign in" }
+            p.soft {
+                "Open the link that " code { "sekisho serve" } " printed, or give its token here."
+            }
+            label.field {
+                span { "Token" }
+                input name="token" type="password" autocomplete="current-password" required
+                    autofocus;
+            }
+            button.primary { "Sign in" }
+        }
+    };
+    standalone("Sign in", html! {}, form)
 }

@@ -40,7 +40,10 @@ pub fn report(store: &Store, history: &History) -> Result<String, Error> {
             }
         }
         @if left_out > 0 {
-            p.soft { "This report leaves out " (counted(left_out, "more task")) ". " code { "sekisho serve" } " shows every one." }
+            p.soft {
+                "This report leaves out " (counted(left_out, "more task")) ". "
+                code { "sekisho serve" } " shows every one."
+            }
         }
     };
     Ok(standalone(&view.name(), html! { "Report of " (time(Timestamp::now())) }, content))

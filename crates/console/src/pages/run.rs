@@ -12,9 +12,10 @@ use crate::{
     format::{bytes, counted, elapsed, money, number, time},
     frame::{Refresh, Section, page},
     parts::{card, figures, heading},
+    preview::Room,
     status::Look,
     url,
-    view::{View, link},
+    view::{Medium, View, link},
 };
 
 const MAX_PUBLISHED: usize = 12;
@@ -81,7 +82,9 @@ impl View<'_> {
             span.mono.soft { (run.id.to_string()) }
             @if let Some(key) = &start.key { span.tag.clipped.short title="Its key" { (key) } }
             @if let Some(rerun) = &start.rerun {
-                span.tag { "rerun of " (link(self.if_live(url::run(rerun.of)), rerun.of.to_string())) }
+                span.tag {
+                    "rerun of " (link(self.if_live(url::run(rerun.of)), rerun.of.to_string()))
+                }
             }
         }
     }
@@ -105,14 +108,16 @@ impl View<'_> {
         html! {
             @if can_resume {
                 (form("resume", "row inline", html! {
-                    @if self.run.tasks().filter_map(|task| task.refusal.as_deref()).any(is_runs_cost) { (max_cost) }
+                    @let mut refusals = self.run.tasks().filter_map(|task| task.refusal.as_deref());
+                    @if refusals.any(is_runs_cost) { (max_cost) }
                     button formaction=(url::api(id, "resume")) data-done="Resumed." { "Resume" }
                 }))
             }
             @if matches!(status, RunStatus::Running | RunStatus::Waiting | RunStatus::Interrupted) {
                 (form("cancel", "row", html! {
                     button.danger formaction=(url::api(id, "cancel")) data-done="Cancelled."
-                        data-confirm="Cancel this run, and stop the jobs that are running?" { "Cancel run" }
+                        data-confirm="Cancel this run, and stop the jobs that are running?"
+                        { "Cancel run" }
                 }))
             }
             a.button data-key="report" href=(url::report(id)) download { "Download report" }
@@ -151,11 +156,17 @@ impl View<'_> {
             ("Took", html! { (elapsed(run.started_at, end)) }),
             (
                 "Tokens",
-                html! { (number(run.spend.tokens)) " " small { "in " (counted(run.sends.len(), "send")) } },
+                html! {
+                    (number(run.spend.tokens)) " "
+                    small { "in " (counted(run.sends.len(), "send")) }
+                },
             ),
             (
                 "Cost",
-                html! { (money(run.spend.cost)) @if let Some(limit) = limit { " " small { "of " (limit.to_string()) } } },
+                html! {
+                    (money(run.spend.cost))
+                    @if let Some(limit) = limit { " " small { "of " (limit.to_string()) } }
+                },
             ),
             ("Sandbox", html! { (run.sandbox) }),
         ])
@@ -176,7 +187,9 @@ impl View<'_> {
                         td.number.soft { (bytes(file.size)) }
                     }
                 } } }
-                @if files.next().is_some() { footer { "There are more. The manifest.json in that folder lists them all." } }
+                @if files.next().is_some() {
+                    footer { "There are more. The manifest.json in that folder lists them all." }
+                }
             },
         )
     }
@@ -184,17 +197,25 @@ impl View<'_> {
     fn inputs(&self) -> Markup {
         const MAX_NAMES: usize = 12;
         let inputs = &self.run.start.inputs;
+        // This page is fetched again on every event, so a long input gets little of it.
+        let brief = View::new(self.store, self.run, Medium::Live, Room::new(60_000, 10_000, 0));
         let shown = |name: &str, value: &Value| match (value.scalar_text(), value.files()) {
             (Some(text), _) if text.len() <= 200 => html! { (text) },
-            (_, files) if files.is_empty() => self.value(name, value),
+            (_, files) if files.is_empty() => brief.value(name, value),
             (_, files) => html! { div.row {
                 @for file in files.iter().take(MAX_NAMES) {
                     span.mono { (link(self.if_live(url::file(self.run.id, file)), &file.name)) }
                 }
-                @if files.len() > MAX_NAMES { span.soft { "and " (number(files.len() - MAX_NAMES)) " more" } }
+                @if files.len() > MAX_NAMES { span.soft {
+                    "and " (number(files.len() - MAX_NAMES)) " more"
+                } }
             } },
         };
-        let facts = html! { dl.body.facts { @for (name, value) in inputs { dt { (name) } dd { (shown(name, value)) } } } };
+        let facts = html! {
+            dl.body.facts {
+                @for (name, value) in inputs { dt { (name) } dd { (shown(name, value)) } }
+            }
+        };
         html! { @if !inputs.is_empty() { (card("inputs", "Inputs", "", facts)) } }
     }
 }

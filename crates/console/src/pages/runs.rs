@@ -46,7 +46,10 @@ pub fn runs(store: &Store, filters: &RunFilters) -> Result<String, Error> {
         (heading(&[], "Runs", html! {}, start))
         @if list.total == 0 && filters.url() == url::runs() {
             div.card data-key="none" { (empty("No runs yet", html! {
-                p { "Start one from " a href=(url::workflows()) { "Workflows" } ", or in a terminal. It appears here at once." }
+                p {
+                    "Start one from " a href=(url::workflows()) { "Workflows" }
+                    ", or in a terminal. It appears here at once."
+                }
                 (command("sekisho run WORKFLOW"))
             })) }
         } @else {
@@ -134,8 +137,12 @@ fn row(run: &RunSummary) -> Markup {
     html! {
         tr data-key=(run.run.to_string()) {
             th scope="row" {
-                a href=(url::run(run.run)) { (run.workflow) " " span.mono.soft { (run.run.to_string()) } }
-                @if let Some(key) = &run.key { " " span.tag.clipped.short title="Its key" { (key) } }
+                a href=(url::run(run.run)) {
+                    (run.workflow) " " span.mono.soft { (run.run.to_string()) }
+                }
+                @if let Some(key) = &run.key {
+                    " " span.tag.clipped.short title="Its key" { (key) }
+                }
                 @if run.rerun_of.is_some() { " " span.tag { "rerun" } }
             }
             td { (Look::from(run.status).pill()) }
@@ -153,7 +160,11 @@ fn by_workflow(list: &RunList, filters: &RunFilters) -> Markup {
         @for total in list.workflows.iter().take(MAX_WORKFLOWS) {
             @let only = RunFilters { workflow: Some(total.workflow.clone()), ..filters.clone() };
             div.share data-key=(total.workflow) {
-                span.clipped { a href=(only.url()) { (total.workflow) } " " small { (counted(total.runs, "run")) } }
+                span.clipped {
+                    a href=(only.url()) { (total.workflow) } " " small {
+                        (counted(total.runs, "run"))
+                    }
+                }
                 span.number { (money(total.spend.cost)) }
                 (meter("model", 100.0 * f64::from(total.spend.cost) / all))
             }

@@ -25,7 +25,12 @@ pub fn sends(store: &Store, run: &Run, page: usize) -> String {
         (1..).zip(run.sends.values()).map(|(position, it)| (position, &it.task, &it.send));
     let shown: Vec<_> = paging.of(numbered).collect();
     let content = if shown.is_empty() {
-        let advice = html! { p { "Each request that a job makes of a model is listed here, beside the limit that the gate held it to." } };
+        let advice = html! {
+            p {
+                "Each request that a job makes of a model is listed here, "
+                "beside the limit that the gate held it to."
+            }
+        };
         html! { div.card data-key="none" { (empty("Nothing has been sent to a model", advice)) } }
     } else {
         card(
@@ -61,16 +66,22 @@ pub fn send(
     let tags =
         html! { (Look::from(send.outcome).pill()) span.tag { (send.model_name().to_string()) } };
     let neighbours = html! {
-        @if position > 1 { a.button data-key="previous" href=(url::send(run.id, position - 1)) { "Previous" } }
-        @if position < run.sends.len() { a.button data-key="next" href=(url::send(run.id, position + 1)) { "Next" } }
+        @if position > 1 {
+            a.button data-key="previous" href=(url::send(run.id, position - 1)) { "Previous" }
+        }
+        @if position < run.sends.len() {
+            a.button data-key="next" href=(url::send(run.id, position + 1)) { "Next" }
+        }
     };
     let tokens = |count: Option<u64>| html! { (count.map_or("–".to_owned(), number)) };
     let arithmetic = html! { div.body {
         @if let Some(reason) = &send.reason { p.reason { (sentence(reason)) } }
         (gauge(send))
         p {
-            "An estimate of " (number(send.estimate)) " and a margin of " (number(send.margin)) " make "
-            b { (number(input(send))) } " tokens. The limit is " b { (number(send.limit)) } ", from "
+            "An estimate of " (number(send.estimate)) " and a margin of " (number(send.margin))
+            " make "
+            b { (number(input(send))) } " tokens. The limit is " b { (number(send.limit)) }
+            ", from "
             code { (send.limit_from) } "."
             @if send.reserve > 0 { " The reply has a reserve of " (number(send.reserve)) "." }
             @if let Some(cap) = send.output_cap { " Its output is capped at " (number(cap)) "." }
@@ -87,7 +98,9 @@ pub fn send(
         (heading(&trail, &title, tags, neighbours))
         (figures(&[
             ("Sent", time(send.started_at)),
-            ("Took", html! { (took(send)) @if send.tries > 1 { " " small { "in " (send.tries) " tries" } } }),
+            ("Took", html! {
+                (took(send)) @if send.tries > 1 { " " small { "in " (send.tries) " tries" } }
+            }),
             ("Input tokens", tokens(send.input_tokens)),
             ("Output tokens", tokens(send.output_tokens)),
             ("Cost", cost(send)),
@@ -95,12 +108,19 @@ pub fn send(
         (card("gate", "At the gate", legend(), arithmetic))
         @if request.is_none() && reply.is_none() {
             div.card { (empty("Its prompt and reply are not stored", html! {
-                p { "They are stored once a send has settled, unless " code { "keep_prompts" } " is off." }
+                p {
+                    "They are stored once a send has settled, unless " code { "keep_prompts" }
+                    " is off."
+                }
             })) }
         } @else {
             div.halves {
-                (card("prompt", "Prompt", html! { small { (counted(prompt.len(), "turn")) } }, prompt_card))
-                (card("reply", "Reply", html! { @if let Some(status) = send.status { small { "HTTP " (status) } } }, reply_card))
+                (card("prompt", "Prompt", html! {
+                    small { (counted(prompt.len(), "turn")) }
+                }, prompt_card))
+                (card("reply", "Reply", html! {
+                    @if let Some(status) = send.status { small { "HTTP " (status) } }
+                }, reply_card))
             }
         }
     };
@@ -116,7 +136,9 @@ impl View<'_> {
         html! { div.body {
             @for turn in shown.iter().rev() { (turn) }
             @if let Some(body) = body {
-                details.more open[turns.is_empty()] { summary { "The body as it was sent" } (self.text("body", body)) }
+                details.more open[turns.is_empty()] {
+                    summary { "The body as it was sent" } (self.text("body", body))
+                }
             } @else { p.soft { "There is none." } }
         } }
     }

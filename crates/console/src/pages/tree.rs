@@ -29,7 +29,12 @@ impl View<'_> {
         let paging = Paging::new(page, ROWS, nodes.len());
         let scale = self.scale(history, self.run.started_at, self.present());
         let table = html! { table.tree {
-            thead { tr { th { "Step" } th.wide.roomy { "Timeline" } th.number { "Took" } th.number.roomy { "Tokens" } th.number { "Cost" } } }
+            thead {
+                tr {
+                    th { "Step" } th.wide.roomy { "Timeline" } th.number { "Took" }
+                    th.number.roomy { "Tokens" } th.number { "Cost" }
+                }
+            }
             tbody { @for node in paging.of(&nodes) { (self.twig(node, &scale)) } }
         } };
         let note = html! { small { "Each step stands under the one that led to it." } };

@@ -33,7 +33,10 @@ pub fn workflows(all: &[Offered<'_>]) -> String {
         div.tiles { @for offered in all { (tile(offered)) } }
         @if all.is_empty() {
             div.card { (empty("No workflow is served", html! {
-                p { "The console shows every run, but starts only the workflows that were named when it was started." }
+                p {
+                    "The console shows every run, but starts only the workflows "
+                    "that were named when it was started."
+                }
                 (command("sekisho serve WORKFLOW"))
             })) }
         }
@@ -59,8 +62,12 @@ fn tile(Offered { name, file, plan, runs }: &Offered<'_>) -> Markup {
             }
             footer {
                 span.recent {
-                    @for run in runs.iter().rev() { a href=(url::run(run.run)) { (Look::from(run.status).icon()) } }
-                    @if let Some(last) = runs.first() { (ago(last.started_at)) } @else { "It has not run yet." }
+                    @for run in runs.iter().rev() {
+                        a href=(url::run(run.run)) { (Look::from(run.status).icon()) }
+                    }
+                    @if let Some(last) = runs.first() {
+                        (ago(last.started_at))
+                    } @else { "It has not run yet." }
                 }
                 a.button href=(url::workflow(name)) aria-label={ "Start " (name) } { "Start…" }
             }
@@ -84,7 +91,11 @@ pub fn workflow(Offered { name, file, plan, runs }: &Offered<'_>) -> String {
             }
             Err(problems) => {
                 section.card.notice.bad {
-                    header { h2 { "It cannot start until this is mended" } small { "Edit the file, and reload this page." } }
+                    header {
+                        h2 {
+                            "It cannot start until this is mended"
+                        } small { "Edit the file, and reload this page." }
+                    }
                     pre.body { (problems) }
                 }
                 (latest(name, runs))
@@ -108,7 +119,9 @@ fn start(name: &str, plan: &Plan) -> Markup {
         (key)
         div.row {
             button.primary formaction=(url::start()) data-opens="/runs/" { "Start the run" }
-            @if let Some(limit) = plan.budget.max_cost { small { "It may spend up to " (limit.to_string()) "." } }
+            @if let Some(limit) = plan.budget.max_cost {
+                small { "It may spend up to " (limit.to_string()) "." }
+            }
         }
     };
     card("start", "Start a run", "", form("start", "body", controls))
