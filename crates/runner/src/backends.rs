@@ -48,7 +48,7 @@ impl Store {
         let folder = StateFolder::create(&Self::usual_folder()?)?;
         let (cluster, shared) = &mut *OPENED.lock().unwrap_or_else(PoisonError::into_inner);
         if cluster.is_none() {
-            *cluster = variable(JOURNAL)?.map(|url| connect(&url)).transpose()?;
+            *cluster = variable(JOURNAL)?.map(|url| connect(&url, Cluster::open)).transpose()?;
         }
         let mut store = Self::in_folder(folder, cluster.clone())?;
         if shared.is_none() {
@@ -63,7 +63,7 @@ impl Store {
         if url.is_none() && place.is_none() {
             return Err(Error::Invalid(format!("neither {JOURNAL} nor {BLOBS} is set")));
         }
-        let cluster = url.map(|url| Ok::<_, Error>(connect(&url)?.beside()?)).transpose()?;
+        let cluster = url.map(|url| connect(&url, Cluster::open_apart)).transpose()?;
         let mut store = Self::in_folder(StateFolder::create(folder)?, cluster)?;
         store.is_apart = true;
         match place.map(|place| store.open_blobs(place)).transpose() {
@@ -98,7 +98,13 @@ impl Store {
     /// `None` if they are in the state folder.
     pub fn check_blobs(&mut self) -> Result<Option<String>, Error> {
         let Some(SharedBlobs { blobs, place, identity, .. }) = &self.shared else {
-            return Ok(None);
+            let is_shared = self.cluster.is_some();
+            return match self.journal.record(BLOBS_RECORD)?.filter(|_| is_shared) {
+                Some(place) => Err(Error::Invalid(format!(
+                    "this journal's files are in {place}: set {BLOBS} to that"
+                ))),
+                None => Ok(None),
+            };
         };
         let first_place = match self.journal.record(BLOBS_RECORD)? {
             Some(first_place) => first_place,
@@ -168,7 +174,10 @@ fn identity(journal: &mut dyn Journal) -> Result<String, Error> {
     Ok(journal.record_once(IDENTITY_RECORD, &fresh)?)
 }
 
-fn connect(url: &str) -> Result<Cluster, Error> {
+fn connect(
+    url: &str,
+    open: fn(&str, Option<&str>, Duration) -> Result<Cluster, JournalError>,
+) -> Result<Cluster, Error> {
     let parse = |text: String| {
         let term = text.parse::<SignedDuration>().ok().and_then(|term| term.try_into().ok());
         term.filter(|term| LEASES.contains(term)).ok_or_else(|| {
@@ -176,7 +185,7 @@ fn connect(url: &str) -> Result<Cluster, Error> {
         })
     };
     let term = variable(LEASE)?.map_or(Ok(USUAL_LEASE), parse)?;
-    Cluster::open(url, env::var(PASSWORD).ok().as_deref(), term).map_err(|error| match error {
+    open(url, env::var(PASSWORD).ok().as_deref(), term).map_err(|error| match error {
         JournalError::BadAddress(why) => Error::Invalid(format!("{JOURNAL} cannot be used: {why}")),
         JournalError::Unavailable { .. } => Error::Unreachable(error),
         _ => error.into(),

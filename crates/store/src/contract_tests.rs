@@ -123,9 +123,9 @@ fn sqlite_keeps_the_contract() {
 #[ignore = "needs PostgreSQL"]
 fn postgres_keeps_the_contract() {
     let postgres = Postgres::start();
-    let cluster = Cluster::open(&postgres.url(), None, std::time::Duration::from_secs(60)).unwrap();
+    let term = std::time::Duration::from_secs(60);
     for promise in JOURNAL_CONTRACT {
-        promise(&mut cluster.beside().unwrap());
+        promise(&mut Cluster::open_apart(&postgres.url(), None, term).unwrap());
     }
 }
 

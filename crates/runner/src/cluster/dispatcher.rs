@@ -122,6 +122,7 @@ impl Dispatcher {
                 local => step.effects.push(local),
             }
         }
+        self.has_recalled &= self.dispatch.queue.is_empty();
         if engine.is_halted() && !engine.run().cancelled && !self.has_recalled {
             // What has only been queued has not started, and so is not to start.
             self.dispatch.recall.extend(self.tasks.iter().filter(|&&task| !engine.is_call(task)));

@@ -99,12 +99,12 @@ impl Placement {
 
 impl Store {
     /// `wish` is what needs it, for the error.
-    pub(super) fn cluster_for(&mut self, wish: &str) -> Result<Cluster, Error> {
+    pub(super) fn cluster_for(&self, wish: &str) -> Result<Cluster, Error> {
         let missing = |what: &str| Error::Invalid(format!("{wish} needs {what}"));
         let cluster = self.cluster.clone().ok_or_else(|| {
             missing("a journal that machines can share: set SEKISHO_JOURNAL to a postgres:// URL")
         })?;
-        self.check_blobs()?.map(|_| cluster).ok_or_else(|| {
+        self.shared.as_ref().map(|_| cluster).ok_or_else(|| {
             missing("files that machines can share: set SEKISHO_BLOBS to an s3:// URL or a shared folder")
         })
     }
@@ -139,6 +139,9 @@ impl Runner<'_> {
     ) -> Result<Option<Placement>, Error> {
         let any_job =
             |is: fn(&Job) -> bool| plan.jobs_at_any_depth().iter().any(|(_, job)| is(job));
+        if self.store.cluster.is_some() {
+            self.store.check_blobs()?;
+        }
         let is_test = self.options.rehearsal.is_some();
         let has_labels = !is_test && any_job(|job| !job.runs_on.is_empty());
         let detaches = matches!(self.options.role, Role::Detach);

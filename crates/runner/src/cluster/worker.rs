@@ -40,6 +40,7 @@ impl Worker {
     /// Fails only at the start. Later, it outlasts whatever happens to the database.
     pub fn work(mut self, store: &mut Store) -> Result<(), Error> {
         let cluster = store.cluster_for("a worker")?;
+        store.check_blobs()?;
         let level = self.try_sandbox(store)?;
         self.sandbox = Some(level);
         let mut last_complaint = String::new();
@@ -87,7 +88,6 @@ impl Worker {
     fn try_sandbox(&self, store: &Store) -> Result<Level, Error> {
         let options = sekisho_sandbox::Options {
             level: self.sandbox,
-            launcher: std::env::current_exe().to("find Sekisho's own executable")?,
             cells: store.folder.cells().join(format!("worker-{}", std::process::id())),
         };
         tokio::runtime::Runtime::new().to("start threads")?.block_on(async {

@@ -1,6 +1,6 @@
 //! Reads a `postgres://` URL. No error here quotes any of it, since any part may be a password.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::{
@@ -11,9 +11,9 @@ use tokio_postgres::{
 use super::{explain, tls::Trust};
 
 const USUAL_PORT: u16 = 5432;
+const SILENCE: Duration = Duration::from_secs(30);
 const MAX_NAME_BYTES: usize = 63;
 
-#[derive(Clone)]
 pub(super) struct Address {
     pub(super) config: Config,
     pub(super) trust: Trust,
@@ -57,6 +57,10 @@ impl Address {
         if config.get_application_name().is_none() {
             config.application_name("sekisho");
         }
+        // Otherwise it takes hours to notice a server that has vanished.
+        config.keepalives_idle(config.get_keepalives_idle().min(SILENCE / 2));
+        config.keepalives_interval(config.get_keepalives_interval().unwrap_or(SILENCE / 6));
+        config.tcp_user_timeout(config.get_tcp_user_timeout().copied().unwrap_or(SILENCE));
         let (mode, trust) = security(mode, roots)?;
         config.ssl_mode(mode);
         Ok(Self { config, trust, schema })

@@ -11,7 +11,7 @@ use std::{
 };
 
 use tokio::{
-    sync::Semaphore,
+    sync::{Notify, Semaphore},
     time::{Instant, sleep, timeout},
 };
 use tokio_postgres::{AsyncMessage, Client, Row, Statement, error::SqlState, types::ToSql};
@@ -46,6 +46,7 @@ pub(super) struct Database {
     tls: MakeRustlsConnect,
     idle: Mutex<Vec<Connection>>,
     turns: Semaphore,
+    given_up: Notify,
 }
 
 pub(super) struct Connection {
@@ -94,6 +95,7 @@ impl Database {
             watchers: Arc::default(),
             idle: Mutex::default(),
             turns: Semaphore::new(MAX_CONNECTIONS),
+            given_up: Notify::new(),
             address,
             term,
         };
@@ -147,7 +149,11 @@ impl Database {
     ) -> Result<Vec<Row>> {
         let give_up_at = Instant::now() + self.term;
         loop {
-            match self.try_query(sql, parameters).await {
+            let tried = tokio::select! {
+                tried = self.try_query(sql, parameters) => tried,
+                () = self.given_up.notified() => continue,
+            };
+            match tried {
                 Err(failure) if failure.may_pass && Instant::now() < give_up_at => {
                     sleep(RETRY_PAUSE).await
                 }
@@ -170,14 +176,16 @@ impl Database {
         let rows = within(STATEMENT_TIMEOUT, connection.query(sql, parameters)).await;
         match &rows {
             Ok(_) => locked(&self.idle).push(connection),
-            Err(_) => self.hang_up(),
+            // Where one connection has broken, the others most likely have too.
+            Err(_) => locked(&self.idle).clear(),
         }
         rows
     }
 
-    /// Where one connection has broken, the others most likely have too.
+    /// After a lease has run out, no connection from before is worth waiting on.
     pub(super) fn hang_up(&self) {
         locked(&self.idle).clear();
+        self.given_up.notify_waiters();
     }
 }
 

@@ -44,14 +44,14 @@ impl Cluster {
         Self::at(Address::parse(url, password).map_err(JournalError::BadAddress)?, term)
     }
 
-    fn at(address: Address, term: Duration) -> Result<Self> {
-        Ok(Self { database: Database::open(address, term)?.into(), lease: Arc::default() })
+    /// A new, empty journal in that database, beside the one that the URL names.
+    pub fn open_apart(url: &str, password: Option<&str>, term: Duration) -> Result<Self> {
+        let address = Address::parse(url, password).map_err(JournalError::BadAddress)?;
+        Self::at(Address { schema: format!("sekisho_test_{:016x}", token()), ..address }, term)
     }
 
-    /// A new, empty journal in the same database.
-    pub fn beside(&self) -> Result<Self> {
-        let schema = format!("sekisho_test_{:016x}", token());
-        Self::at(Address { schema, ..self.database.address.clone() }, self.database.term)
+    fn at(address: Address, term: Duration) -> Result<Self> {
+        Ok(Self { database: Database::open(address, term)?.into(), lease: Arc::default() })
     }
 
     /// Deletes the journal, and all that is in it.

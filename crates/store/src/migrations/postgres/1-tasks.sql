@@ -144,8 +144,8 @@ BEGIN
         ORDER BY number LIMIT room FOR UPDATE SKIP LOCKED
     LOOP
         UPDATE tasks SET node = worker.id WHERE id = taken.id;
+        -- It wakes nobody: the owner finds it with the next report, and saves a commit.
         INSERT INTO reports (run, task, kind, body) VALUES (taken.run, taken.id, 'taken', worker.name);
-        PERFORM wake('reports ' || taken.run);
         count = count + 1;
     END LOOP;
     RETURN count;
