@@ -1,6 +1,6 @@
 //! The commands for writing a workflow: `init`, `check`, `graph`, `completions` and `manual`.
 
-use std::{fs, process::Command};
+use std::process::Command;
 
 use serde_json::json;
 
