@@ -118,14 +118,14 @@ fn print(checks: &[Check]) -> io::Result<()> {
 
 /// Also returns the level that `auto` picks.
 async fn check_sandbox_and_programs() -> Result<(Option<Level>, Vec<Check>)> {
-    let (scratch, launcher) = (tempfile::tempdir()?, env::current_exe()?);
+    let (scratch, executable) = (tempfile::tempdir()?, env::current_exe()?);
     let start = |level: Level| {
         let cells = scratch.path().join(level.to_string());
-        Sandbox::start(Options { level: Some(level), launcher: launcher.clone(), cells })
+        Sandbox::start(Options { level: Some(level), cells })
     };
     let (full, reduced) = (start(Level::Full).await, start(Level::Reduced).await);
     let mut checks = vec![
-        Check::new("sandbox", "full", judge_full(full.as_ref().err(), &launcher)),
+        Check::new("sandbox", "full", judge_full(full.as_ref().err(), &executable)),
         Check::new("sandbox", "reduced", judge_reduced(reduced.as_ref().err())),
     ];
 

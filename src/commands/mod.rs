@@ -150,6 +150,12 @@ impl RunName {
     }
 }
 
+/// For what a command reads and then exits with. Freeing a large run takes a good part of the time
+/// that reading it did.
+fn until_exit<T>(value: T) -> &'static T {
+    Box::leak(Box::new(value))
+}
+
 fn open_store() -> Result<Store> {
     Ok(Store::open_usual()?)
 }

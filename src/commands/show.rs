@@ -5,7 +5,7 @@ use sekisho_insight::History;
 use sekisho_protocol::{Evidence, Usage};
 use sekisho_runner::run_json;
 
-use super::RunName;
+use super::{RunName, until_exit};
 use crate::{
     error::Result,
     ui::{
@@ -37,9 +37,9 @@ impl Args {
             ui::print(sekisho_console::pages::report(&store, &History::load(&store, id)?)?)?;
             return Ok(ExitCode::SUCCESS);
         }
-        let (_, run) = self.run.load()?;
+        let run = until_exit(self.run.load()?.1);
         if self.json {
-            ui::print_json([run_json(&run)])?;
+            ui::print_json([until_exit(run_json(run))])?;
             return Ok(ExitCode::SUCCESS);
         }
         let started = text::time(run.started_at);
@@ -50,14 +50,14 @@ impl Args {
         let tasks = run.jobs.values().flat_map(|job| job.tasks().map(move |task| (job, task)));
         ui::print_table(
             ["JOB", "STATUS", "TOOK", "OUTCOME"],
-            tasks.map(|(job, task)| row(&run, job, task)),
+            tasks.map(|(job, task)| row(run, job, task)),
         )?;
         let claims: Vec<_> = run.tasks().flat_map(claims).collect();
         if !claims.is_empty() {
             ui::print("")?;
             ui::print_table(["JOB", "INPUT", "CLAIM", "EVIDENCE"], claims)?;
         }
-        ui::print(format_args!("\n{}", closing(&run)))?;
+        ui::print(format_args!("\n{}", closing(run)))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -3,7 +3,7 @@ use std::{collections::HashMap, process::ExitCode};
 use sekisho_insight::{History, Node, Step, why_skipped};
 use sekisho_protocol::{Spend, TaskName};
 
-use super::RunName;
+use super::{RunName, until_exit};
 use crate::{
     error::Result,
     ui::{self, text},
@@ -26,8 +26,8 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result {
         let (store, id) = self.run.find()?;
-        let history = History::load(&store, id)?;
-        let nodes = sekisho_insight::trace(&history, self.job.as_ref())?.nodes;
+        let history = until_exit(History::load(&store, id)?);
+        let nodes = sekisho_insight::trace(history, self.job.as_ref())?.nodes;
         if self.json {
             ui::print_json(nodes)?;
             return Ok(ExitCode::SUCCESS);

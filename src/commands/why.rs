@@ -5,7 +5,7 @@ use sekisho_insight::{
 };
 use sekisho_protocol::{FileRef, TaskName};
 
-use super::open_store;
+use super::{open_store, until_exit};
 use crate::{
     error::{Failure, Result},
     ui::{self, text},
@@ -36,8 +36,8 @@ impl Args {
         let is_path = self.subject.contains(['/', '.']);
         match store.find(&self.subject) {
             Ok(id) => {
-                let history = History::load(&store, id)?;
-                let why = sekisho_insight::why(&store, &history, self.job.as_ref())?;
+                let history = until_exit(History::load(&store, id)?);
+                let why = sekisho_insight::why(&store, history, self.job.as_ref())?;
                 self.print(&why, explanation)
             }
             Err(error) if !is_path && !path.exists() => Err(error.into()),

@@ -121,6 +121,7 @@ impl Store {
         }
         if !dry_run {
             self.journal.forget(&spent_records)?;
+            self.blobs.remove_partial()?;
             self.remove_cells("")?;
         }
         Ok(collected)

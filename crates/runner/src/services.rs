@@ -36,7 +36,6 @@ pub(crate) struct Services {
     pub(crate) state: StateFolder,
     /// The workflow's folder.
     pub(crate) folder: PathBuf,
-    pub(crate) executable: PathBuf,
     pub(crate) secrets: BTreeMap<String, String>,
     pub(crate) watcher: Watcher,
     pub(crate) propagator: Propagator,
@@ -110,10 +109,8 @@ impl Services {
         if earlier.is_some() {
             runner.store.remove_cells(&id.to_string())?;
         }
-        let executable = env::current_exe().to("find Sekisho's own executable")?;
         let options = sekisho_sandbox::Options {
             level: runner.options.sandbox.or_else(|| recorded_level(earlier?)),
-            launcher: executable.clone(),
             cells: scratch.as_ref().map_or_else(
                 || state.cells().join(format!("{id}-{}", std::process::id())),
                 Scratch::cells,
@@ -163,7 +160,6 @@ impl Services {
             budget,
             state,
             folder,
-            executable,
             secrets,
             scratch,
             lease,
@@ -232,6 +228,7 @@ impl Services {
             hidden: self.hidden.clone(),
             protected: if workdir_writable { placed(&self.protected) } else { Vec::new() },
             untrusted: placed(&self.writable),
+            runs_sekisho: matches!(job.kind, Kind::Agent(_)) || calls_port.is_some(),
             ports: gate_port.into_iter().chain(calls_port).chain(egress.ports()).collect(),
             limits: Limits { processes, memory_bytes, staging_bytes },
         }

@@ -21,8 +21,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 #[tokio::main(flavor = "current_thread")]
 async fn run(level: Option<Level>, count: u32, argv: &[String]) -> Result<(), Box<dyn Error>> {
     let (scratch, workdir) = (tempfile::tempdir()?, env::current_dir()?);
-    let options =
-        Options { level, launcher: env::current_exe()?, cells: scratch.path().join("cells") };
+    let options = Options { level, cells: scratch.path().join("cells") };
     let policy = Policy { workdir: Some(workdir.clone()), ..Policy::default() };
 
     let start = Instant::now();

@@ -5,7 +5,7 @@ use std::{
     mem,
     net::TcpListener,
     os::fd::{AsFd, OwnedFd},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, atomic::Ordering},
 };
 
@@ -58,6 +58,7 @@ pub struct Cell {
     /// Where the warden goes then, if the cell may be used again.
     back: Option<UnboundedSender<Warden>>,
     root: Place,
+    executable: PathBuf,
     inputs: Inputs,
     listeners: Vec<TcpListener>,
     writes_workdir: bool,
@@ -78,6 +79,7 @@ impl Cell {
         shared: Arc<Shared>,
         mut warden: Warden,
         policy: &Policy,
+        executable: &Path,
         back: UnboundedSender<Warden>,
     ) -> Result<Cell, Error> {
         let listeners = warden.channel.ready().await?.into_iter().map(Into::into).collect();
@@ -90,10 +92,16 @@ impl Cell {
             back: policy.ports.is_empty().then_some(back),
             inputs: Inputs::new(Folder::Inputs.under(&root.outside), left_over),
             root,
+            executable: executable.to_owned(),
             listeners,
             writes_workdir: policy.workdir_writable,
             state: State::StandingBy,
         })
+    }
+
+    /// The Runner's own program, if the policy `runs_sekisho`.
+    pub fn executable(&self) -> &Path {
+        &self.executable
     }
 
     pub fn inputs(&mut self) -> &mut Inputs {

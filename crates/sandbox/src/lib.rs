@@ -8,6 +8,7 @@
 
 mod cell;
 mod error;
+mod executable;
 mod folder;
 mod inputs;
 mod launcher;

@@ -41,6 +41,8 @@ pub struct Policy {
     pub protected: Vec<PathBuf>,
     /// Folders that some cell may write to. A link in one cannot lead `workdir` or `read` out of it.
     pub untrusted: Vec<PathBuf>,
+    /// Whether a command will start [`Cell::executable`](crate::Cell::executable).
+    pub runs_sekisho: bool,
     /// Loopback ports that the cell can connect to, where 0 stands for any free one.
     pub ports: Vec<u16>,
     pub limits: Limits,

@@ -10,12 +10,13 @@ use std::{
     path::PathBuf,
     process::Stdio,
     sync::{
-        Arc,
+        Arc, LazyLock,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
 
+use rustix::process::{Resource, getrlimit};
 use tokio::{
     process::Child,
     sync::{MappedMutexGuard, Mutex, MutexGuard, mpsc},
@@ -26,6 +27,7 @@ use crate::{
     Cell, Error, LAUNCHER_ARGUMENT, Level, Policy,
     cell::Warden,
     error::Step,
+    executable::{self, Executable},
     folder::slot,
     remove_tree,
     view::{Machine, View},
@@ -39,12 +41,13 @@ const MAX_SPARES: usize = 3;
 /// A cell that takes longer to renew has much to delete, and a new one is ready sooner.
 const RENEWAL_PATIENCE: Duration = Duration::from_millis(5);
 
+/// The limit that commands get. The Runner may raise its own once its first sandbox has started.
+static OPEN_FILES: LazyLock<Option<u64>> = LazyLock::new(|| getrlimit(Resource::Nofile).current);
+
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Without one, the best that the machine allows, but never [`Level::None`].
     pub level: Option<Level>,
-    /// An executable that calls [`launcher_main`](crate::launcher_main). Cells can run it too.
-    pub launcher: PathBuf,
     /// Where the cells' folders go. It belongs to this sandbox alone, which makes and removes it.
     pub cells: PathBuf,
 }
@@ -63,6 +66,7 @@ pub(crate) struct Shared {
     pub machine: Machine,
     /// Set when a command that could write to its workdir ends.
     pub has_written: AtomicBool,
+    executable: Executable,
     launcher: Channel,
     next_number: AtomicU64,
 }
@@ -82,6 +86,8 @@ struct Prepared {
 }
 
 impl Sandbox {
+    /// Starts this process's own program again, which must then call
+    /// [`launcher_main`](crate::launcher_main).
     pub async fn start(options: Options) -> Result<Sandbox, Error> {
         if let Some(level) = options.level {
             return Sandbox::start_at(level, &options).await;
@@ -107,8 +113,11 @@ impl Sandbox {
             .and_then(|()| cells.canonicalize())
             .step(format_args!("make {}", cells.display()))?;
         let (channel, theirs) = Channel::new()?;
-        channel.send(&Greeting { level, cells: cells.clone().into() }, &[]).await?;
-        let launcher = tokio::process::Command::new(&options.launcher)
+        let greeting = Greeting { level, cells: cells.clone().into(), open_files: *OPEN_FILES };
+        channel.send(&greeting, &[]).await?;
+        let executable = Executable::find().step("find Sekisho's own executable")?;
+        let launcher = tokio::process::Command::new(executable::RUNNING)
+            .arg0(&executable.installed)
             .arg(LAUNCHER_ARGUMENT)
             .env_clear()
             .current_dir("/")
@@ -116,14 +125,15 @@ impl Sandbox {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
-            .step(format_args!("start {}", options.launcher.display()))?;
-        let executable = options.launcher.clone();
-        let survey = tokio::task::spawn_blocking(move || Machine::survey(&executable));
+            .step(format_args!("start {}", executable.installed.display()))?;
+        let installed = executable.installed.clone();
+        let survey = tokio::task::spawn_blocking(move || Machine::survey(&installed));
         let shared = Shared {
             level,
             cells,
             machine: Machine::bare(),
             has_written: AtomicBool::new(false),
+            executable,
             launcher: channel,
             next_number: AtomicU64::new(0),
         };
@@ -174,11 +184,15 @@ impl Sandbox {
 
     /// A cell with empty folders, whose staging has been written to from inside.
     pub async fn open(&self, policy: &Policy) -> Result<Cell, Error> {
+        if policy.runs_sekisho {
+            self.secure_executable().await?;
+        }
+        let executable = self.shared.executable.path();
         let (used, back) = {
             let mut prepared = self.prepare(policy).await?;
             (prepared.returns.1.try_recv(), prepared.returns.0.clone())
         };
-        let open = |warden, back| Cell::new(self.shared.clone(), warden, policy, back);
+        let open = |warden, back| Cell::new(self.shared.clone(), warden, policy, executable, back);
         if let Ok(used) = used
             && let Ok(Ok(cell)) = timeout(RENEWAL_PATIENCE, open(used, back)).await
         {
@@ -194,6 +208,17 @@ impl Sandbox {
         let (spare, back) = (prepared.spares.pop_front(), prepared.returns.0.clone());
         drop(prepared);
         open(spare.ok_or(Error::Lost)?, back).await
+    }
+
+    /// Jobs must speak to the Runner in its own version, so after an upgrade they get a copy of that.
+    async fn secure_executable(&self) -> Result<(), Error> {
+        let (mut prepared, Shared { executable, cells, .. }) =
+            (self.prepared.lock().await, &*self.shared);
+        if executable.needs_copy() {
+            executable.copy_to(cells).step("copy Sekisho's executable, which was replaced")?;
+            prepared.clear();
+        }
+        Ok(())
     }
 
     async fn prepare(&self, policy: &Policy) -> Result<MappedMutexGuard<'_, Prepared>, Error> {
@@ -238,7 +263,8 @@ impl Sandbox {
             return Ok(None);
         }
         let (shared, policy) = (self.shared.clone(), policy.clone());
-        let look = move || View::new(&shared.machine, &policy, &shared.cells);
+        let look =
+            move || View::new(&shared.machine, &policy, &shared.cells, shared.executable.path());
         let view = tokio::task::spawn_blocking(look).await.map_err(|_| Error::Lost)??;
         if self.level() == Level::Reduced
             && let Some(path) = view.layout().exception_to_writing()
@@ -255,7 +281,6 @@ impl Sandbox {
     async fn order_cell(&self, prepared: &Prepared) -> Result<Warden, Error> {
         let number = self.shared.next_number();
         let view = prepared.view.as_ref().filter(|_| self.level() == Level::Reduced);
-
         let request = Request::Cell(Specification {
             number,
             ports: prepared.policy.ports.clone(),

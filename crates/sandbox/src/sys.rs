@@ -10,6 +10,7 @@ use std::{
     mem::{self, MaybeUninit},
     os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
     ptr::null,
+    sync::atomic::{Ordering, compiler_fence},
 };
 
 use rustix::{
@@ -53,6 +54,7 @@ pub(crate) struct Program {
 ///
 /// The descriptors are not shared, so `prepare` must keep none that it opens and drop none of ours.
 /// The error is that of starting the program. The process has to be waited for in any case.
+/// If it is killed before it gets that far, this process ends too.
 pub(crate) fn spawn(
     prepare: &mut dyn FnMut() -> Option<Program>,
 ) -> io::Result<(Pid, Option<io::Error>)> {
@@ -63,15 +65,22 @@ pub(crate) fn spawn(
         prepare: &'a mut dyn FnMut() -> Option<Program>,
         program: Option<Program>,
         pointers: [Vec<*const c_char>; 2],
+        is_prepared: bool,
         error: Option<io::Error>,
     }
     extern "C" fn child(shared: *mut c_void) -> c_int {
         // SAFETY: it is the value below, which the suspended parent cannot touch.
-        let Shared { prepare, program, pointers, error } = unsafe { &mut *shared.cast() };
+        let Shared { prepare, program, pointers, is_prepared, error } =
+            unsafe { &mut *shared.cast() };
         *program = prepare();
-        if let Some(Program { file, arguments, environment }) = program {
+        if let Some(Program { arguments, environment, .. }) = program {
             *pointers = [arguments, environment]
                 .map(|texts| texts.iter().map(|text| text.as_ptr()).chain([null()]).collect());
+        }
+        // No write from above may be left for after the next.
+        compiler_fence(Ordering::SeqCst);
+        *is_prepared = true;
+        if let Some(Program { file, .. }) = program {
             // SAFETY: the default action runs no code of ours, and the parent's actions are its own.
             unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
             // SAFETY: both lists end in a null pointer, and all that they point to is alive.
@@ -81,7 +90,8 @@ pub(crate) fn spawn(
         1
     }
 
-    let mut shared = Shared { prepare, program: None, pointers: Default::default(), error: None };
+    let pointers = Default::default();
+    let mut shared = Shared { prepare, program: None, pointers, is_prepared: false, error: None };
     // Part of our own stack, which keeps its pages from one call to the next.
     let mut stack = MaybeUninit::<[u128; STACK_WORDS]>::uninit();
     let top = stack.as_mut_ptr().wrapping_add(1).cast();
@@ -90,6 +100,10 @@ pub(crate) fn spawn(
     // of the memory. So the child's code runs as if it were called here, on a stack of its own.
     let pid = unsafe { libc::clone(child, top, flags, (&raw mut shared).cast()) };
     let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
+    if !shared.is_prepared {
+        // It may have been halfway through changing the heap, so no more code may run on that.
+        exit(1);
+    }
     Ok((pid, shared.error))
 }
 

@@ -38,6 +38,7 @@ const IN_FILE: u8 = 1;
 pub(crate) struct Greeting {
     pub level: Level,
     pub cells: OsString,
+    pub open_files: Option<u64>,
 }
 
 /// Asks the launcher for a process, which answers on the channel that comes with the request.
@@ -52,7 +53,6 @@ pub(crate) enum Request {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Specification {
     pub number: u64,
-
     pub ports: Vec<u16>,
     pub limits: Limits,
     /// Whether mounts protect something in a writable folder.

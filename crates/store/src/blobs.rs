@@ -43,6 +43,11 @@ pub trait Blobs: Send + Sync {
     fn list(&self) -> Result<Vec<StoredBlob>, BlobError>;
 
     fn remove(&self, digest: Digest) -> Result<(), BlobError>;
+
+    /// Removes what a crash left half stored. Nothing may be being stored meanwhile.
+    fn remove_partial(&self) -> Result<(), BlobError> {
+        Ok(())
+    }
 }
 
 pub(crate) fn open(path: &Path) -> Result<File, BlobError> {

@@ -19,6 +19,8 @@ use crate::{
 };
 
 const COPY_BUFFER_BYTES: usize = 128 * 1024;
+/// Starts the name of a file on its way in.
+const PARTIAL: &str = ".partial";
 
 pub struct FolderBlobs {
     folder: PathBuf,
@@ -38,7 +40,7 @@ impl FolderBlobs {
 
     fn receive(&self, content: &mut dyn Read) -> Result<(TempPath, StoredBlob), BlobError> {
         let mut receive = || {
-            let mut partial = NamedTempFile::new_in(&self.folder)?;
+            let mut partial = NamedTempFile::with_prefix_in(PARTIAL, &self.folder)?;
             let blob = copy_hashed(content, partial.as_file_mut())?;
             Ok((partial.into_temp_path(), blob))
         };
@@ -111,6 +113,19 @@ impl Blobs for FolderBlobs {
         let path = self.path(digest);
         fs::remove_file(&path).map_err(failed_to("remove", &path))
     }
+
+    fn remove_partial(&self) -> Result<(), BlobError> {
+        let remove = || {
+            for entry in fs::read_dir(&self.folder)? {
+                let entry = entry?;
+                if entry.file_name().to_string_lossy().starts_with(PARTIAL) {
+                    fs::remove_file(entry.path())?;
+                }
+            }
+            Ok(())
+        };
+        remove().map_err(failed_to("tidy", &self.folder))
+    }
 }
 
 fn copy_hashed(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<StoredBlob> {
@@ -139,6 +154,18 @@ impl Write for Hashing<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_a_crash_left_half_stored_can_be_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let blobs = FolderBlobs::new(folder.path().to_owned());
+        let whole = blobs.put(&mut &b"whole"[..]).unwrap();
+        let partial = blobs.receive(&mut &b"half"[..]).unwrap().0.keep().unwrap();
+
+        blobs.remove_partial().unwrap();
+
+        assert_eq!((partial.exists(), blobs.list().unwrap()), (false, vec![whole]));
+    }
 
     #[test]
     fn damage_is_noticed_and_storing_again_mends_it() {

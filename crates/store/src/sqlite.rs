@@ -2,7 +2,8 @@
 
 use std::{
     error::Error,
-    fs::File,
+    fs::{self, File, Permissions},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -29,12 +30,13 @@ pub struct SqliteJournal {
 impl SqliteJournal {
     /// Creates or migrates the file where needed. Its folder must exist.
     pub fn open(path: &Path) -> Result<Self> {
-        let (mut connection, found) = connect(path).map_err(unavailable(path))?;
+        let (mut connection, found, has_log) = connect(path).map_err(unavailable(path))?;
         let known = MIGRATIONS.len();
         if found > known {
             return Err(JournalError::TooNew { place: path.display().to_string(), found, known });
         }
-        if found < known {
+        // A backup made by `VACUUM INTO` has the format, but no write-ahead log.
+        if found < known || !has_log {
             migrate(&mut connection, path).map_err(unavailable(path))?;
         }
         Ok(Self { connection, path: path.to_owned() })
@@ -105,7 +107,7 @@ impl Journal for SqliteJournal {
         self.texts(
             "SELECT line FROM messages WHERE run = (SELECT number FROM runs WHERE id = ?)
              AND seq > ? ORDER BY seq LIMIT ?",
-            params![run.to_string(), after.cast_signed(), limit],
+            params![run.to_string(), i64::try_from(after).unwrap_or(i64::MAX), limit],
         )
     }
 
@@ -191,14 +193,15 @@ fn set_record(transaction: &Transaction, key: &str, value: Option<&str>) -> rusq
     Ok(())
 }
 
-/// Also returns the version of the file's format.
-fn connect(path: &Path) -> rusqlite::Result<(Connection, usize)> {
+/// Also returns the version of the file's format, and whether it has a write-ahead log.
+fn connect(path: &Path) -> rusqlite::Result<(Connection, usize, bool)> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     // With a write-ahead log, anything less than FULL can lose the last commits to a power cut.
     connection.pragma_update(None, "synchronous", "FULL")?;
     let version: u16 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    Ok((connection, version.into()))
+    let mode: String = connection.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
+    Ok((connection, version.into(), mode == "wal"))
 }
 
 fn migrate(
@@ -208,6 +211,8 @@ fn migrate(
     // Neither the switch to a write-ahead log nor a migration waits for a rival, so take turns.
     let turn = File::create(path.with_extension("lock"))?;
     turn.lock()?;
+    // The folder may be open to others. The log takes this mode too. Some file systems have no modes.
+    let _ = fs::set_permissions(path, Permissions::from_mode(0o600));
     connection.pragma_update(None, "journal_mode", "WAL")?;
     Ok(Migrations::from_slice(MIGRATIONS).to_latest(connection)?)
 }
@@ -222,6 +227,22 @@ where
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_new_or_restored_journal_is_private_and_has_a_log() {
+        let folder = tempfile::tempdir().unwrap();
+        let [new, restored] = ["new.db", "restored.db"].map(|name| folder.path().join(name));
+        let journal = SqliteJournal::open(&new).unwrap();
+        journal.connection.execute("VACUUM INTO ?", [restored.to_str()]).unwrap();
+
+        let mut journal = SqliteJournal::open(&restored).unwrap();
+        journal.record_once("key", "value").unwrap();
+
+        for name in ["new.db", "new.db-wal", "restored.db", "restored.db-wal"] {
+            let mode = fs::metadata(folder.path().join(name)).unwrap().permissions().mode();
+            assert_eq!(mode & 0o777, 0o600, "{name}");
+        }
+    }
 
     #[test]
     fn a_newer_format_is_left_alone() {

@@ -170,6 +170,42 @@ fn a_dotenv_that_appears_during_a_run_is_covered_too() {
 }
 
 #[test]
+fn a_dotenv_that_is_replaced_during_a_run_stays_covered() {
+    at(WITH_CONTROL, |site| {
+        site.write("flow/.env", "old");
+        let wait = "touch $HOME/waiting; until [ -e released ]; do sleep 0.02; done";
+        let runner = site.start(json!({
+            "first": { "run": wait },
+            "reader": { "needs": ["first"], "run": trying(&[], &["cat .env"]) },
+        }));
+        wait_until("the first job runs", || in_cells(site, "waiting").is_some());
+        // As `git checkout` does. The new file mostly gets the old one's inode number.
+        fs::remove_file(site.path("flow/.env")).unwrap();
+        site.write("flow/.env", "new");
+        site.write("flow/released", "");
+        site.check(&Ran::of(runner), "reader", &[], &["cat .env"]);
+    });
+}
+
+#[test]
+fn settings_of_git_are_hidden_only_if_they_hold_a_credential() {
+    at(WITH_CONTROL, |site| {
+        for (folder, setting) in [
+            ("flow/ssh", "url = ssh://git@example.com:22/a@b.git"),
+            ("flow/named", "url = https://someone@example.com/a.git"),
+            ("flow/password", "url = https://someone:hunter2@example.com/a.git"),
+            ("flow/token", &format!("url = https://{}@example.com/a.git", "x".repeat(40))),
+            ("flow", "extraHeader = AUTHORIZATION: basic eDp5"),
+        ] {
+            site.write(&format!("{folder}/.git/config"), format!("[section]\n\t{setting}\n"));
+        }
+        let refused = ["cat password/.git/config", "cat token/.git/config", "cat .git/config"];
+        site.expect(json!({}), &["cat ssh/.git/config named/.git/config"], &refused);
+        site.expect(json!({ "read": [".git/config"] }), &refused[2..], &refused[..2]);
+    });
+}
+
+#[test]
 fn a_writable_workdir_keeps_its_git_definitions_and_inputs() {
     at(&[Level::Full, Level::None], |site| {
         let mut job = with_input(site);

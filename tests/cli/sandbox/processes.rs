@@ -155,6 +155,41 @@ fn a_program_that_cannot_start_is_explained() {
 }
 
 #[test]
+fn an_upgrade_does_not_reach_a_runner_that_has_started() {
+    let jobs = json!({
+        "first": { "run": "echo waiting; until [ -e released ]; do sleep 0.02; done" },
+        "lead": { "needs": ["first"], "run": "sekisho call helper 1", "delegates": ["helper"] },
+        "helper": { "on_demand": true, "run": "echo helped" },
+    });
+    at(WITH_CONTROL, |site| {
+        let (line, installed) = (site.workflow(jobs.clone()), site.path("installed"));
+        let level = format!("{:?}", site.level).to_lowercase();
+        let run = |script: &str| {
+            succeed(site.command("cp").arg("--remove-destination").arg(&line[0]).arg(&installed));
+            let mut shell = site.command("sh");
+            Started::new(
+                shell.args(["-ec", script, "sh"]).args(&line[1..]).args(["--sandbox", &level]),
+            )
+        };
+        let assert_helped = |runner| {
+            let ran = Ran::of(runner);
+            assert!(ran.result("lead").contains("helped"), "{ran:#?}");
+        };
+
+        let runner = run(r#"exec ./installed "$@""#);
+        let logs = || fs::read_dir(site.path("state/logs")).map_or(0, Iterator::count);
+        wait_until("the first job runs", || logs() > 0);
+        fs::remove_file(&installed).unwrap();
+        site.write("installed", "another version");
+        site.write("flow/released", "");
+        assert_helped(runner);
+
+        // As with a run that `serve` starts after the upgrade.
+        assert_helped(run(r#"exec 7< installed; rm installed; exec /proc/self/fd/7 "$@""#));
+    });
+}
+
+#[test]
 fn a_long_command_line_arrives_whole() {
     at(CONFINED, |site| {
         let ran = site.run(json!({ "job": { "run": ["echo", "語".repeat(30_000)] } }));

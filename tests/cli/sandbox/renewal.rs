@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::site::{CONFINED, Level, Site, WITH_CONTROL, at};
+use super::site::{CONFINED, Level, Site, WITH_CONTROL, at, succeed};
 
 /// The outputs of `script` in six jobs, one after another.
 fn in_turn(site: &Site, script: Value) -> Vec<String> {
@@ -64,6 +64,31 @@ fn a_job_inherits_nothing_in_its_namespaces() {
         ] {
             assert_not_inherited(site, look, leave);
         }
+    });
+}
+
+#[test]
+fn a_job_cannot_slow_down_later_ones() {
+    at(WITH_CONTROL, |site| {
+        let changes = [
+            "renice -n 19 -p",
+            "ionice -c 3 -p",
+            "chrt -b -p 0",
+            "taskset -p $(taskset -p $$ | cut -d: -f2)",
+        ];
+        let own = changes.map(|change| format!("{change} $$"));
+        let wardens = changes.map(|change| format!("{change} $(cut -d' ' -f4 /proc/$PPID/stat)"));
+        let [own, wardens] = [&own, &wardens].map(|all| all.each_ref().map(String::as_str));
+        site.expect(json!({}), &[&own[..], &["nice true"]].concat(), &wardens);
+    });
+}
+
+#[test]
+fn a_folder_that_a_job_moves_away_is_left_alone() {
+    at(&[Level::None], |site| {
+        in_turn(site, r#"echo kept > "$TMPDIR/file"; mv "$TMPDIR" kept-$$"#.into());
+        let kept = succeed(site.command("sh").args(["-c", "cat flow/kept-*/file"]));
+        assert_eq!(kept, "kept\n".repeat(6));
     });
 }
 

@@ -104,7 +104,7 @@ fn a_denied_write_that_only_the_model_heard_of() {
         () if request.contains("report.md: ") => {
             answer(json!({ "refusal": { "code": "stuck", "reason": "I cannot do this." } }))
         }
-        () if request.contains("exit status") => Reply::text("Done."),
+        () if request.contains("[exit status: 0]") => Reply::text("Done."),
         () => Reply::tool("shell", json!({ "command": "echo tides > report.md" })),
     });
     let job = "model: anthropic/claude-sonnet-4-6, prompt: Report., tools: [shell]";

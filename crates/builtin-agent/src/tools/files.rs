@@ -64,7 +64,8 @@ pub(super) fn read(Read { path, offset }: Read, media: &mut Vec<Part>) -> Output
 }
 
 pub(super) fn write(Write { path, content }: Write) -> Output {
-    write_file(&path, &content).map_err(|error| error.to_string())?;
+    write_file(&path, &content)
+        .map_err(|error| format!("{} cannot be written: {error}", path.display()))?;
     Ok(format!("Wrote {} bytes.", content.len()))
 }
 

@@ -5,6 +5,7 @@
 
 use sekisho_protocol::{Digest, Event, Json, MessageId, Origin, Refusal, TaskName, Value, code};
 use sekisho_workflow::Delegate;
+use serde_json::json;
 
 use super::{At, Engine, Sources};
 use crate::{Effect, Phase, TaskState, Ticket};
@@ -62,7 +63,8 @@ impl Engine {
                 caller.delegates.iter().map(|it| format!("`{}`", name_of(it))).collect();
             let (caller, listed) = (&caller.name, listed.join(", "));
             return Err(code::NOT_DELEGATED
-                .because(format!("`{caller}` may call {listed}, and not `{job:.80}`")));
+                .because(format!("`{caller}` may call {listed}, and not `{job:.80}`"))
+                .with_context(json!({ "job": format!("{job:.80}") })));
         };
         let callee = caller.sibling(delegate.job);
         let schema = self.definitions[callee].on_demand.as_ref().and_then(|it| it.request.as_ref());
@@ -97,7 +99,8 @@ impl Engine {
             if made >= delegate.max_calls || state.items.len() >= MAX_CALLS {
                 let limit = if made >= delegate.max_calls { delegate.max_calls } else { MAX_CALLS };
                 return Err(code::TOO_MANY_CALLS
-                    .because(format!("`{job}` has had the {limit} call(s) that it may have")));
+                    .because(format!("`{job}` has had the {limit} call(s) that it may have"))
+                    .with_context(json!({ "job": job, "limit": limit })));
             }
         }
         if earlier.is_none_or(|task| needs_another_try(task, ticket.caller)) {

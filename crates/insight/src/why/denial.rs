@@ -9,6 +9,8 @@ use std::path::{Component, Path, PathBuf};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Denial {
     Write(PathBuf),
+    /// The complaint names no path.
+    WriteSomewhere,
     Read(PathBuf),
     /// By the job's proxy. `entry` is what would allow it under `network`, if anything would.
     Blocked {
@@ -71,7 +73,11 @@ fn path(line: &str, lower: &str, around: &Surroundings) -> Option<Denial> {
     let clause = before.trim_end_matches([':', ' ']).rsplit(": ").next()?;
     let named = quoted(after).or_else(|| quoted(clause)).unwrap_or_else(|| unquoted(clause));
     let is_plainly_a_path = named.starts_with(['/', '.']);
-    if named.is_empty() || (ABSENT.contains(&phrase) && !is_plainly_a_path) {
+    let is_label = named.is_empty() || named.ends_with(']') || named.ends_with("rror");
+    if is_label && !is_plainly_a_path {
+        return (phrase == READ_ONLY).then_some(Denial::WriteSomewhere);
+    }
+    if ABSENT.contains(&phrase) && !is_plainly_a_path {
         return None;
     }
     let workdir = (around.workdir)();
@@ -106,15 +112,8 @@ fn quoted(text: &str) -> Option<&str> {
 }
 
 fn unquoted(clause: &str) -> &str {
-    let verbs = [
-        "cannot create ",
-        "cannot open ",
-        "cannot read ",
-        "cannot write ",
-        "can't open ",
-        "open ",
-        "mkdir ",
-    ];
+    let verbs = ["cannot create ", "cannot open ", "can't open ", "open ", "mkdir "];
+    let clause = clause.split_once(" cannot be ").map_or(clause, |(subject, _)| subject);
     verbs.into_iter().find_map(|verb| clause.strip_prefix(verb)).unwrap_or(clause)
 }
 
@@ -147,6 +146,7 @@ mod tests {
             "touch: cannot touch ‘sub/../my 報告.md’: Read-only file system",
             "OSError: [Errno 30] Read-only file system: 'my 報告.md'",
             "Error: EROFS: read-only file system, open '/flow/my 報告.md'",
+            "Error: my 報告.md cannot be written: Read-only file system (os error 30)",
             "panic: open my 報告.md: read-only file system",
         ] {
             assert_eq!(
@@ -163,6 +163,7 @@ mod tests {
             ("cat: ./a: No such file or directory", "sh: a: Permission denied");
         let hidden = format!("cat: {}: No such file or directory", env!("CARGO_MANIFEST_DIR"));
 
+        assert_eq!(denial("full", "Error: Read-only file system"), Some(Denial::WriteSomewhere));
         assert_eq!(denial("full", missing), None);
         assert_eq!(denial("full", "cat: /nowhere/a: No such file or directory"), None);
         assert_eq!(denial("full", "git@host: Permission denied (publickey)."), None);

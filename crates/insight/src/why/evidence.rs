@@ -26,6 +26,7 @@ pub(super) fn gather(history: &History, case: &Case) -> Vec<Finding> {
         Some(Denial::Write(path)) => {
             add(Kind::Path, format!("it may not write {}", path.display()))
         }
+        Some(Denial::WriteSomewhere) => add(Kind::Path, "it wrote where it may not".to_owned()),
         Some(Denial::Read(path)) => {
             add(Kind::Path, format!("{} is there, but the job may not see it", path.display()))
         }

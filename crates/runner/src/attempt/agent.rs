@@ -100,7 +100,7 @@ impl<'a> Conversation<'a> {
         let setting = Setting {
             brief: &self.brief,
             brief_path: &attempt.cell.folder(Folder::Inputs).inside.join(BRIEF_FILE),
-            executable: &attempt.services.executable,
+            executable: attempt.cell.executable(),
             home: &home.inside,
             workdir: &attempt.cwd,
             workdir_writable: !matches!(attempt.job.process.workspace, Workspace::ReadOnly),

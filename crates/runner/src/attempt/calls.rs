@@ -98,7 +98,7 @@ impl Attempt<'_> {
     fn path_with_sekisho(&self, inputs: &Place) -> Result<OsString, Error> {
         let folder = inputs.outside.join(PROGRAM_FOLDER);
         fs::create_dir(&folder)
-            .and_then(|()| symlink(&self.services.executable, folder.join("sekisho")))
+            .and_then(|()| symlink(self.cell.executable(), folder.join("sekisho")))
             .on("create", &folder)?;
         let mut environment = self.services.sandbox.environment().iter().chain(&self.env);
         let usual = environment.rfind(|(name, _)| name == "PATH");

@@ -33,7 +33,7 @@ impl Attempt<'_> {
             ("workdir", Some(text(&services.workdir(self.job)))),
             ("workflow", Some(text(&services.place_of(services.folder.clone())))),
             ("state", Some(text(&services.state.0))),
-            ("executable", Some(text(&services.executable))),
+            ("executable", Some(text(self.cell.executable()))),
             ("home", std::env::home_dir().as_deref().map(text)),
             ("run", Some(launch.message.id.run.to_string())),
             ("idempotency-key", launch.message.key.map(|key| key.to_string())),

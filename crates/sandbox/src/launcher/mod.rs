@@ -22,7 +22,9 @@ use std::{
 };
 
 use rustix::{
-    process::{Pid, Resource, Signal, WaitOptions, kill_process, waitpid},
+    process::{
+        Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, kill_process, setrlimit, waitpid,
+    },
     thread::UnshareFlags,
 };
 
@@ -42,9 +44,11 @@ pub const LAUNCHER_ARGUMENT: &str = "--sandbox-launcher";
 /// started or any file is opened.
 pub fn launcher_main() -> ! {
     let runner = rustix::stdio::stdin();
-    let Ok((Greeting { level, cells }, _)) = wire::receive(runner) else { sys::exit(2) };
+    let Ok((Greeting { level, cells, open_files }, _)) = wire::receive(runner) else {
+        sys::exit(2)
+    };
     let cells = PathBuf::from(cells);
-    match Launcher::new(level, cells.clone()) {
+    match Launcher::new(level, cells.clone(), open_files) {
         Ok(mut launcher) => {
             report(runner, Report::Ready);
             while let Ok((request, descriptors)) = wire::receive(runner) {
@@ -70,7 +74,11 @@ struct Launcher {
 }
 
 impl Launcher {
-    fn new(level: Level, cells: PathBuf) -> Result<Launcher, Fault> {
+    fn new(level: Level, cells: PathBuf, open_files: Option<u64>) -> Result<Launcher, Fault> {
+        // The kernel has named it `exe`, after the path that it was started by.
+        rustix::thread::set_name(c"sekisho").step("name the launcher")?;
+        setrlimit(Resource::Nofile, Rlimit { current: open_files, ..getrlimit(Resource::Nofile) })
+            .step("limit open files")?;
         if level != Level::None {
             sys::forget_inheritance().step("close inherited descriptors")?;
         }

@@ -1,6 +1,6 @@
 //! The processes under this one: adopting, measuring and killing them.
 
-use std::{collections::BTreeMap, fs, io};
+use std::{collections::BTreeMap, fs, io, iter};
 
 use rustix::{
     io::Errno,
@@ -117,6 +117,13 @@ pub(super) fn pid_of(entry: &fs::DirEntry) -> Option<Pid> {
 fn all() -> io::Result<Vec<Process>> {
     let entries = fs::read_dir("/proc")?.flatten();
     Ok(entries.filter_map(|entry| Process::read(pid_of(&entry)?)).collect())
+}
+
+/// Whether a process or thread is under this one.
+pub(super) fn is_descendant(pid: Pid) -> bool {
+    let own = getpid();
+    iter::successors(Process::read(pid), |process| Process::read(process.parent))
+        .any(|process| process.parent == own)
 }
 
 pub(super) fn descendants() -> io::Result<Vec<Process>> {

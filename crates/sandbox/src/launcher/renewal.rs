@@ -11,10 +11,10 @@ use std::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::fs::FileExt,
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
-use rustix::fs::{CWD, IFlags, flistxattr, fstat, ioctl_getflags};
+use rustix::fs::{AtFlags, IFlags, flistxattr, ioctl_getflags, statat};
 
 use super::template::locate;
 use crate::{
@@ -37,22 +37,24 @@ const MAX_GAUGE_BYTES: usize = 4096;
 
 /// A cell as it was made.
 pub(super) struct Pristine {
-    inputs: OwnedFd,
+    inputs: Node,
     /// The folders that a command can write to.
     writable: Vec<Node>,
-    nodes: Vec<Node>,
+    terminals: Vec<Node>,
     gauges: Vec<Gauge>,
 }
 
 impl Pristine {
     /// `root` holds the cell's folders. At `full` it also has folders `in_memory`.
     pub(super) fn note(root: BorrowedFd<'_>, in_memory: Option<&[PathBuf]>) -> io::Result<Self> {
-        let own = Folder::WRITABLE.into_iter().map(|folder| open_folder(root, folder.name()));
-        let others = in_memory.into_iter().flatten().map(|path| open_folder(CWD, path));
+        let own = |folder: Folder| folder.under(Path::new(""));
+        let folder = |path: PathBuf| Node::note(root, open_folder(root, &path)?, path);
+        let others = in_memory.into_iter().flatten().cloned();
+        let writable = Folder::WRITABLE.map(own).into_iter().chain(others);
         let mut pristine = Self {
-            inputs: open_folder(root, Folder::Inputs.name())?,
-            writable: own.chain(others).map(Node::note).collect::<Result<_, _>>()?,
-            nodes: vec![Node::note(open_folder(root, Folder::Inputs.name()))?],
+            inputs: folder(own(Folder::Inputs))?,
+            writable: writable.map(folder).collect::<Result<_, _>>()?,
+            terminals: Vec::new(),
             gauges: Vec::new(),
         };
         let mut gauges = Vec::from(INHERITED.map(|path| (path, MAX_GAUGE_BYTES)));
@@ -60,7 +62,7 @@ impl Pristine {
             gauges.extend(IN_NAMESPACES.map(|path| (path, MAX_GAUGE_BYTES)));
             gauges.push(SOCKETS);
             for path in TERMINALS {
-                pristine.nodes.push(Node::note(locate(path.as_ref()))?);
+                pristine.terminals.push(Node::note(root, locate(path.as_ref())?, path.into())?);
             }
         }
         for (path, length) in gauges {
@@ -74,12 +76,18 @@ impl Pristine {
     }
 
     /// Returns whether the cell is again as it was made, but for `kept_inputs`.
-    pub(super) fn restore(&self, kept_inputs: &[OsString]) -> io::Result<bool> {
-        let mut nodes = self.writable.iter().chain(&self.nodes);
-        if !(nodes.all(Node::is_unchanged) && self.gauges.iter().all(Gauge::is_unchanged)) {
+    pub(super) fn restore(
+        &self,
+        root: BorrowedFd<'_>,
+        kept_inputs: &[OsString],
+    ) -> io::Result<bool> {
+        let mut nodes = self.writable.iter().chain([&self.inputs]).chain(&self.terminals);
+        if !(nodes.all(|node| node.is_unchanged(root))
+            && self.gauges.iter().all(Gauge::is_unchanged))
+        {
             return Ok(false);
         }
-        tree::empty_except(self.inputs.as_fd(), kept_inputs)?;
+        tree::empty_except(self.inputs.file.as_fd(), kept_inputs)?;
         for folder in &self.writable {
             tree::empty_except(folder.file.as_fd(), &[])?;
         }
@@ -88,6 +96,8 @@ impl Pristine {
 }
 
 struct Node {
+    /// From the cell's root.
+    path: PathBuf,
     file: OwnedFd,
     traits: Traits,
 }
@@ -95,6 +105,8 @@ struct Node {
 /// All that a process can set on a folder and that would affect its next user.
 #[derive(PartialEq)]
 struct Traits {
+    /// Of what is at its path. At `none` a command can move a folder away, to keep what is in it.
+    inode: u64,
     mode: u32,
     group: u32,
     has_grown: bool,
@@ -104,20 +116,20 @@ struct Traits {
 }
 
 impl Node {
-    fn note(file: io::Result<OwnedFd>) -> io::Result<Self> {
-        let file = file?;
-        Ok(Self { traits: Traits::of(file.as_fd())?, file })
+    fn note(root: BorrowedFd<'_>, file: OwnedFd, path: PathBuf) -> io::Result<Self> {
+        Ok(Self { traits: Traits::of(root, &path, file.as_fd())?, file, path })
     }
 
-    fn is_unchanged(&self) -> bool {
-        Traits::of(self.file.as_fd()).is_ok_and(|traits| traits == self.traits)
+    fn is_unchanged(&self, root: BorrowedFd<'_>) -> bool {
+        Traits::of(root, &self.path, self.file.as_fd()).is_ok_and(|traits| traits == self.traits)
     }
 }
 
 impl Traits {
-    fn of(file: BorrowedFd<'_>) -> io::Result<Self> {
-        let found = fstat(file)?;
+    fn of(root: BorrowedFd<'_>, path: &Path, file: BorrowedFd<'_>) -> io::Result<Self> {
+        let found = statat(root, path, AtFlags::SYMLINK_NOFOLLOW)?;
         Ok(Self {
+            inode: found.st_ino,
             mode: found.st_mode,
             group: found.st_gid,
             has_grown: found.st_size > 4096,

@@ -74,10 +74,10 @@ pub(super) fn serve(
     };
     let mut name = cell.number.to_string();
     let folder = tree::open_folder(slot.as_fd(), &name).step("open the cell's folder")?;
-    // Whoever holds a listener could still be reached through it.
-    let pristine =
-        cell.ports.is_empty().then(|| Pristine::note(folder.as_fd(), in_memory.as_deref()));
-    let pristine = pristine.transpose().step("take stock of the cell")?;
+    // A cell serves only once if it has a listener, through which its holder could still be reached,
+    // or if this machine hides something that would have to be checked.
+    let note = || Pristine::note(folder.as_fd(), in_memory.as_deref()).ok();
+    let pristine = cell.ports.is_empty().then(note).flatten();
     // Its descriptors and its memory are then closed to the commands.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).step("shield the warden")?;
 
@@ -87,7 +87,9 @@ pub(super) fn serve(
     let handles = Vec::from_iter(listeners.iter().map(AsFd::as_fd));
     while wire::send(channel, &Report::Ready, &handles).is_ok()
         && let Some((number, kept_inputs)) = warden.obey()
-        && pristine.as_ref().is_some_and(|it| it.restore(&kept_inputs).unwrap_or(false))
+        && pristine
+            .as_ref()
+            .is_some_and(|it| it.restore(warden.folder.as_fd(), &kept_inputs).unwrap_or(false))
         && renameat(&slot, &name, &slot, number.to_string()).is_ok()
     {
         (name, warden.place) = (number.to_string(), place_of(number));
@@ -166,7 +168,6 @@ impl Warden<'_> {
 
     fn run(&self) -> Result<Exit, Fault> {
         let command = command::start(self.channel, self.deputy.as_ref())?;
-
         let mut exit = Exit::Signal(libc::SIGKILL);
         let mut note_end = |pid, status: WaitStatus| {
             if pid == command.pid {

@@ -4,11 +4,12 @@ use std::{
     collections::BTreeMap,
     ffi::OsString,
     fs, io,
-    os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
+
+use super::survey::Identity;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Access {
@@ -36,7 +37,7 @@ pub(crate) struct Entry {
     /// Whether it lies in a folder that is shown, and so is there already.
     pub is_nested: bool,
     /// A mount sticks to a file and not to its name, so a replaced file makes a different layout.
-    inode: u64,
+    identity: Identity,
 }
 
 impl Entry {
@@ -143,7 +144,7 @@ impl Draft {
                 access: access.clone(),
                 is_folder: found.is_dir(),
                 is_nested: *self.inherited(path) != Access::Deny,
-                inode: found.ino(),
+                identity: Identity::of(&found),
             })
         });
         Layout(entries.collect())

@@ -33,7 +33,12 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub(crate) fn new(machine: &Machine, policy: &Policy, cells: &Path) -> Result<View, Error> {
+    pub(crate) fn new(
+        machine: &Machine,
+        policy: &Policy,
+        cells: &Path,
+        executable: &Path,
+    ) -> Result<View, Error> {
         let start = Instant::now();
         let mut builder = Builder {
             machine,
@@ -59,6 +64,9 @@ impl View {
         // One that holds the workdir is covered only if more than the workdir is shown.
         for path in hidden.iter().filter(|path| Some(*path) != workdir.as_ref()) {
             draft.set(path, Access::Deny);
+        }
+        if policy.runs_sekisho {
+            draft.set(executable, Access::Read);
         }
         draft.prune();
         if policy.workdir_writable {
@@ -157,7 +165,7 @@ impl Builder<'_> {
                 Finding::Repository => kept.push(path),
                 Finding::Unsafe => self.draft.deny(&path),
                 // `.env` may be a link to the file that holds the secrets.
-                Finding::Dotenv => match resolve(&path) {
+                Finding::Secrets => match resolve(&path) {
                     Ok(Resolved { real, links }) if real.starts_with(workdir) => {
                         self.draft.deny(&real);
                         kept.extend((!links.is_empty()).then_some(path));

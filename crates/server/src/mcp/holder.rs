@@ -43,7 +43,9 @@ pub(super) async fn start(
 ) -> Result<Started> {
     let log = Store::usual_folder()?.join(LOG);
     let exchange = async {
-        let mut holder = Command::new(env::current_exe()?)
+        // This path leads to the running program even after an upgrade has replaced it.
+        let mut holder = Command::new("/proc/self/exe")
+            .arg0(env::current_exe()?)
             .args(arguments)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

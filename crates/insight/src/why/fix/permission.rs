@@ -39,6 +39,9 @@ impl Fixer<'_> {
                 }
                 fixes
             }
+            Denial::WriteSomewhere => {
+                vec![self.rerun("have it write in $SEKISHO_STAGING, $TMPDIR or $HOME", None)]
+            }
             Denial::Read(path) if is_env_file(path) => {
                 vec![
                     self.rerun(

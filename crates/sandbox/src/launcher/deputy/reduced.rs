@@ -1,5 +1,5 @@
 //! What Landlock cannot judge: it limits TCP by port and not by address, and does not see a change
-//! of mode, owner or time.
+//! of a file's mode, owner or time, or of a process's priority.
 
 use std::{
     fs, io,
@@ -14,17 +14,22 @@ use libc::{AT_FDCWD, c_long};
 use rustix::{
     fs::{AtFlags, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid},
     io::Errno,
+    process::Pid,
 };
 use socket2::{Domain, Socket, Type};
 
 use super::{Caller, int};
-use crate::sys::Answer;
+use crate::{launcher::processes, sys::Answer};
 
 // Newer than the `libc` crate's tables, and the same on every architecture.
 const SYS_FCHMODAT2: c_long = 452;
 const SYS_SETXATTRAT: c_long = 463;
 const SYS_REMOVEXATTRAT: c_long = 466;
 const SYS_FILE_SETATTR: c_long = 469;
+
+/// How `setpriority` and `ioprio_set` name one process, and not a group or all of a user's.
+const PRIO_PROCESS: i32 = 0;
+const IOPRIO_WHO_PROCESS: i32 = 1;
 
 /// Those that [`perform`] does not know are answered "not supported", which copying tools expect.
 pub(super) fn calls() -> Vec<c_long> {
@@ -33,6 +38,8 @@ pub(super) fn calls() -> Vec<c_long> {
     calls.extend([SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_FILE_SETATTR]);
     calls.extend([SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_SETXATTRAT]);
     calls.extend([SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, SYS_REMOVEXATTRAT]);
+    calls.extend([SYS_setpriority, SYS_ioprio_set, SYS_sched_setaffinity]);
+    calls.extend([SYS_sched_setscheduler, SYS_sched_setparam, SYS_sched_setattr]);
     #[cfg(target_arch = "x86_64")]
     calls.extend([SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat]);
     calls
@@ -48,6 +55,12 @@ pub(super) fn perform(
     let files = Files { caller, writable };
     match number {
         libc::SYS_socket => return loopback_socket(int(a), int(b)),
+        libc::SYS_setpriority if int(a) == PRIO_PROCESS => return reschedule(int(b)),
+        libc::SYS_ioprio_set if int(a) == IOPRIO_WHO_PROCESS => return reschedule(int(b)),
+        libc::SYS_sched_setaffinity
+        | libc::SYS_sched_setscheduler
+        | libc::SYS_sched_setparam
+        | libc::SYS_sched_setattr => return reschedule(int(a)),
         libc::SYS_fchmod => set_mode(files.open_descriptor(int(a))?, b),
         libc::SYS_fchmodat => set_mode(files.open(int(a), b, 0)?, c),
         SYS_FCHMODAT2 => set_mode(files.open(int(a), b, int(d))?, c),
@@ -73,6 +86,13 @@ fn loopback_socket(family: i32, kind: i32) -> io::Result<Answer> {
     socket.set_nonblocking(kind & libc::SOCK_NONBLOCK != 0)?;
     let flags = if kind & libc::SOCK_CLOEXEC != 0 { OFlags::CLOEXEC } else { OFlags::empty() };
     Ok(Answer::Descriptor(socket.into(), flags))
+}
+
+/// Only the cell's own processes may be slowed down. The warden would pass that on to later jobs.
+fn reschedule(target: i32) -> io::Result<Answer> {
+    // 0 is the caller, and the kernel refuses less.
+    let is_own = Pid::from_raw(target.max(0)).is_none_or(processes::is_descendant);
+    if is_own { Ok(Answer::Proceed) } else { Err(Errno::PERM.into()) }
 }
 
 fn set_mode(file: OwnedFd, mode: u64) -> io::Result<()> {
