@@ -1,6 +1,6 @@
 #!/bin/sh
 # install-peers.sh DIR [engines] [gateways] [srt]: installs the pinned peers for `run.py --peers DIR`.
-# Needs python3, npm and micromamba. The benchmarks also use these, from Debian:
+# Needs python3, Node.js 26 and micromamba. The benchmarks also use these, from Debian:
 #   bubblewrap iproute2 make nginx-light ripgrep socat strace util-linux wrk
 set -eu
 [ $# -ge 1 ] || { echo "usage: install-peers.sh DIR [engines] [gateways] [srt]" >&2; exit 2; }
@@ -36,10 +36,7 @@ for group in ${*:-engines gateways srt}; do
             "$dir/engines/bin/"
         ;;
     gateways) python_packages gateways 'litellm[proxy]==1.108.22' tensorzero==2026.6.0 ;;
-    srt)
-        conda_package srt nodejs=24
-        npm_package srt @anthropic-ai/sandbox-runtime@0.0.83
-        ;;
+    srt) npm_package srt @anthropic-ai/sandbox-runtime@0.0.83 ;;
     *) echo "install-peers.sh: no such group: $group" >&2; exit 2 ;;
     esac
 done

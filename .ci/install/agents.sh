@@ -3,11 +3,11 @@
 set -eu
 
 dir=${1:?usage: agents.sh DIR}/agents
-packages="node@22.22.0
+packages="node@26.15.1
 @openai/codex@0.177.4
-@anthropic-ai/claude-code@2.1.358
+@anthropic-ai/claude-code@2.1.359
 @google/gemini-cli@0.72.0
-opencode-ai@1.19.5"
+opencode-ai@1.19.6"
 
 if [ "$(cat "$dir/installed" 2>/dev/null)" != "$packages" ]; then
     rm -rf "$dir"

@@ -120,14 +120,14 @@ def confiners(bench: Bench, place: Place) -> dict[str, Turn]:
     ours = place.sekisho("exec", "--quiet", "--sandbox", "full", "--out", str(place.out), "--")
     found = {f"{OURS} `full`": ours}
     srt = bench.installed("srt/node_modules/@anthropic-ai/sandbox-runtime/dist/cli.js")
-    if srt and (node := bench.installed("srt/bin/node")):
+    if srt and (node := shutil.which("node")):
         settings = {
             "network": {"allowedDomains": [], "deniedDomains": []},
             "filesystem": {"denyRead": [], "allowWrite": [work], "denyWrite": []},
         }
         file = place.root / "srt.json"
         file.write_text(json.dumps(settings))
-        found["srt"] = Turn([str(node), str(srt), "--settings", str(file)], work)
+        found["srt"] = Turn([node, str(srt), "--settings", str(file)], work)
     if shutil.which("bwrap"):
         mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--bind", work, work]
         found["bubblewrap"] = Turn(["bwrap", "--unshare-all", "--die-with-parent", *mounts], work)

@@ -276,7 +276,7 @@ fn an_input_that_was_not_used_stops_the_job_whoever_noticed() {
     let problem = json!({ "name": "article", "status": "not_used", "note": "It is about boats." });
     for (content, problems, cause) in [
         (ARTICLE.as_bytes(), json!([problem]), "not_used: It is about boats."),
-        (b"PK\x03\x04\0\0", json!([]), "unreadable: \"article.md\" is not text"),
+        (b"PK\x03\x04\0\0", json!([]), "unreadable: \"article.md\" is not UTF-8 text"),
         (b" \r\n", json!([]), "not_used: it is empty"),
     ] {
         let mock = MockProvider::sequence([answer(

@@ -6,8 +6,6 @@ use std::{
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::Encoding;
 use sekisho_protocol::{Brief, BriefInput, Digest, Json};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -144,12 +142,11 @@ pub(crate) fn load(path: &Path) -> Result<Part, String> {
             base64: BASE64_STANDARD.encode(bytes),
         }));
     }
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Allow);
-    detector.feed(&bytes, true);
-    let encoding: &Encoding = detector.guess(None, Utf8Detection::Allow);
-    let (text, _, malformed) = encoding.decode(&bytes);
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed || text.contains('\0') {
-        return Err("is not text, a PDF, or a PNG, JPEG, GIF or WebP image".to_owned());
+        return Err("is not UTF-8 text, a PDF, or a PNG, JPEG, GIF or WebP image; \
+                    save it as one of those"
+            .to_owned());
     }
     Ok(Part::Text(text.replace("\r\n", "\n")))
 }
@@ -197,8 +194,7 @@ mod tests {
         let marked = format!("\u{feff}{saved}");
         let little: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big: Vec<_> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        let shift_jis = encoding_rs::SHIFT_JIS.encode(saved).0;
-        for bytes in [saved.as_bytes(), marked.as_bytes(), &little, &big, &shift_jis] {
+        for bytes in [saved.as_bytes(), marked.as_bytes(), &little, &big] {
             assert_eq!(
                 check(&[("記事 1.txt", bytes)], |_| ()).1,
                 format!(
@@ -207,6 +203,12 @@ mod tests {
                 )
             );
         }
+    }
+
+    #[test]
+    fn a_legacy_encoding_is_named_as_the_cause_and_not_guessed_at() {
+        let (delivery, _) = check(&[("a.txt", &encoding_rs::SHIFT_JIS.encode("関所").0)], |_| ());
+        assert!(matches!(delivery, Delivery::Unreadable(cause) if cause.contains("is not UTF-8")));
     }
 
     #[test]

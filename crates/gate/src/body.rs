@@ -70,13 +70,11 @@ impl Allowance {
             let reader: Box<dyn Read> = match encoding {
                 Encoding::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(body)),
                 Encoding::Deflate => Box::new(flate2::bufread::ZlibDecoder::new(body)),
-                Encoding::Zstd => Box::new(
-                    ruzstd::decoding::StreamingDecoder::new_with_max_window_size(
-                        body,
-                        MAX_BYTES as u64,
-                    )
-                    .map_err(io::Error::other)?,
-                ),
+                Encoding::Zstd => {
+                    let mut decoder = zstd::Decoder::with_buffer(body)?;
+                    decoder.window_log_max(MAX_BYTES.ilog2())?;
+                    Box::new(decoder)
+                }
             };
             let mut bytes = Vec::new();
             reader.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;

@@ -9,13 +9,12 @@ use std::{
 };
 
 use rusqlite::{Connection, OptionalExtension, Params, Transaction, TransactionBehavior, params};
-use rusqlite_migration::{M, Migrations};
 use sekisho_protocol::RunId;
 
 use crate::{Append, Journal, JournalError, NewRun, Owner, RunFilter};
 
 /// The format's version is the number of these that were applied. A released one never changes.
-const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("migrations/1.sql"))];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 
 /// Writers hold the file for one sync each, so this is only reached if one is stuck.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
@@ -199,9 +198,13 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, usize, bool)> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     // With a write-ahead log, anything less than FULL can lose the last commits to a power cut.
     connection.pragma_update(None, "synchronous", "FULL")?;
-    let version: u16 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let version = format_of(&connection)?;
     let mode: String = connection.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
-    Ok((connection, version.into(), mode == "wal"))
+    Ok((connection, version, mode == "wal"))
+}
+
+fn format_of(connection: &Connection) -> rusqlite::Result<usize> {
+    connection.pragma_query_value(None, "user_version", |row| row.get::<_, u16>(0)).map(usize::from)
 }
 
 fn migrate(
@@ -214,7 +217,12 @@ fn migrate(
     // The folder may be open to others. The log takes this mode too. Some file systems have no modes.
     let _ = fs::set_permissions(path, Permissions::from_mode(0o600));
     connection.pragma_update(None, "journal_mode", "WAL")?;
-    Ok(Migrations::from_slice(MIGRATIONS).to_latest(connection)?)
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for (version, sql) in (1..).zip(MIGRATIONS).skip(format_of(&transaction)?) {
+        transaction.execute_batch(sql)?;
+        transaction.pragma_update(None, "user_version", version)?;
+    }
+    Ok(transaction.commit()?)
 }
 
 fn unavailable<E>(path: &Path) -> impl FnOnce(E) -> JournalError

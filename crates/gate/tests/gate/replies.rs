@@ -85,8 +85,7 @@ async fn a_compressed_body_is_measured_and_sent_as_it_inflates() {
     let body = json!({ "model": "work", "input": words(5000) }).to_string().into_bytes();
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     gzip.write_all(&body).unwrap();
-    let zstd =
-        ruzstd::encoding::compress_to_vec(&body[..], ruzstd::encoding::CompressionLevel::Fastest);
+    let zstd = zstd::encode_all(&body[..], 0).unwrap();
 
     for (encoding, compressed) in [("gzip", gzip.finish().unwrap()), ("ZSTD", zstd)] {
         let request =
