@@ -52,7 +52,7 @@ def large_file(bench: Bench) -> None:
         make = {
             "run": f'yes sekisho | head -c {megabytes}M > "$SEKISHO_STAGING/large"',
             "files": ["large"],
-            "limits": {"staging": f"{megabytes + 1}MiB"},
+            "limits": {"disk": f"{megabytes + 1}MiB"},
         }
         read = counter('cksum < "$INPUT_FILE" | cut -d" " -f2', file="jobs.make.files['large']")
         readers = {f"read{n}": read for n in range(CONSUMERS)}

@@ -68,7 +68,7 @@ impl Args {
         let address = listener.local_addr()?;
         let is_chosen = chosen.is_some();
         let token = chosen.unwrap_or_else(Token::random);
-        let greeting = greeting(address, Some(&token).filter(|_| !is_chosen));
+        let greeting = greeting(address, (!is_chosen).then_some(&token));
         let guard = Guard::new(token, address.ip(), self.hosts);
         let runtime = tokio::runtime::Runtime::new()?;
         let served = runtime.block_on(serve(&service, guard, listener, &greeting));

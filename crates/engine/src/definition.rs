@@ -32,12 +32,13 @@ impl Definition {
     /// The job at `position` in the workflow file that `task` is part of, apart from any run.
     pub fn beside(top: &Arc<Plan>, task: &TaskName, position: usize) -> Option<Self> {
         let steps: Vec<_> = task.steps().collect();
-        let plan = steps[..steps.len() - 1].iter().try_fold(top, |plan, (name, _)| {
-            match &plan.jobs.iter().find(|job| job.name == *name)?.kind {
-                Kind::Workflow(inner) => Some(inner),
-                _ => None,
-            }
-        })?;
+        let plan =
+            steps[..steps.len() - 1].iter().try_fold(top, |plan, (name, _)| {
+                match &plan.jobs.iter().find(|job| job.name == *name)?.kind {
+                    Kind::Workflow(inner) => Some(inner),
+                    _ => None,
+                }
+            })?;
         (position < plan.jobs.len()).then(|| Self { plan: plan.clone(), first: 0, position })
     }
 

@@ -23,4 +23,7 @@ pub use provenance::{Contribution, Input, Provenance, why_file, why_path};
 pub use readable::Turn;
 pub use runs::{RunList, RunQuery, WorkflowTotal, runs};
 pub use trace::{Node, Step, Trace, trace};
-pub use why::{Cause, Consequence, Edit, Finding, FindingKind, Fix, Layer, Why, decisions, shell_word, why, why_skipped};
+pub use why::{
+    Cause, Consequence, Edit, Finding, FindingKind, Fix, Layer, Why, decisions, shell_word, why,
+    why_skipped,
+};

@@ -218,7 +218,7 @@ impl Services {
             && self.rehearsal.as_ref().is_none_or(|it| it.copies.hold(&workdir));
         let placed =
             |paths: &[PathBuf]| paths.iter().map(|path| self.place_of(path.clone())).collect();
-        let sekisho_workflow::Limits { processes, memory_bytes, staging_bytes } = process.limits;
+        let sekisho_workflow::Limits { processes, memory_bytes, disk_bytes } = process.limits;
         let gate_port = (!process.providers.is_empty()).then_some(0);
         let calls_port = (!job.delegates.is_empty()).then_some(0);
         Policy {
@@ -230,7 +230,7 @@ impl Services {
             untrusted: placed(&self.writable),
             runs_sekisho: matches!(job.kind, Kind::Agent(_)) || calls_port.is_some(),
             ports: gate_port.into_iter().chain(calls_port).chain(egress.ports()).collect(),
-            limits: Limits { processes, memory_bytes, staging_bytes },
+            limits: Limits { processes, memory_bytes, disk_bytes },
         }
     }
 }

@@ -54,7 +54,8 @@ pub struct Limits {
     /// Threads count too.
     pub processes: Option<u64>,
     pub memory_bytes: Option<u64>,
-    pub staging_bytes: Option<u64>,
+    /// In all of its own folders.
+    pub disk_bytes: Option<u64>,
 }
 
 impl Limits {
@@ -69,8 +70,8 @@ impl Limits {
         })
     }
 
-    pub(crate) fn staging_bytes(&self) -> u64 {
-        self.staging_bytes.unwrap_or(32 << 30)
+    pub(crate) fn disk_bytes(&self) -> u64 {
+        self.disk_bytes.unwrap_or(32 << 30)
     }
 }
 
@@ -79,7 +80,7 @@ impl Limits {
 pub enum Limit {
     Processes(u64),
     Memory(u64),
-    Staging(u64),
+    Disk(u64),
 }
 
 impl fmt::Display for Limit {
@@ -87,7 +88,7 @@ impl fmt::Display for Limit {
         match self {
             Limit::Processes(count) => write!(f, "{count} processes and threads"),
             Limit::Memory(bytes) => write!(f, "{} of memory", size(*bytes)),
-            Limit::Staging(bytes) => write!(f, "{} in staging", size(*bytes)),
+            Limit::Disk(bytes) => write!(f, "{} on disk", size(*bytes)),
         }
     }
 }

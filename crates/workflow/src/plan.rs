@@ -284,7 +284,7 @@ pub enum Workspace {
 pub struct Limits {
     pub processes: Option<u64>,
     pub memory_bytes: Option<u64>,
-    pub staging_bytes: Option<u64>,
+    pub disk_bytes: Option<u64>,
 }
 
 #[derive(Debug)]

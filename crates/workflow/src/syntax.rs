@@ -340,6 +340,6 @@ pub(crate) struct Limits {
     pub(crate) processes: Field<u64>,
     /// The most memory that the job may take.
     pub(crate) memory: Field<Size>,
-    /// The most that the job may leave in its staging.
-    pub(crate) staging: Field<Size>,
+    /// The most that the job may keep in its staging, `HOME`, `TMPDIR` and clone together.
+    pub(crate) disk: Field<Size>,
 }

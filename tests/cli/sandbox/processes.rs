@@ -214,13 +214,8 @@ fn a_job_that_passes_a_limit_is_stopped() {
             r"x=$(head -c 30000000 /dev/zero | tr '\0' x)",
             "memory",
         ),
-        (
-            "staging",
-            json!("1MB"),
-            json!("10MB"),
-            "truncate -s 2M $SEKISHO_STAGING/big",
-            "in staging",
-        ),
+        ("disk", json!("1MB"), json!("10MB"), "truncate -s 2M $SEKISHO_STAGING/big", "on disk"),
+        ("disk", json!("1MB"), json!("10MB"), "truncate -s 600K $HOME/a $TMPDIR/b", "on disk"),
     ];
     at(CONFINED, |site| {
         for (key, low, high, script, named) in &cases {
@@ -231,5 +226,13 @@ fn a_job_that_passes_a_limit_is_stopped() {
             assert!(run(low, "60").sandbox_refusal("job", "limit_exceeded").contains(named));
             assert_eq!(run(high, "0.25").code, Some(0));
         }
+    });
+}
+
+#[test]
+fn files_in_memory_stay_within_the_limit_on_memory() {
+    at(&[Level::Full], |site| {
+        let [small, large] = ["1M", "30M"].map(|size| format!("fallocate -l {size} /dev/shm/a"));
+        site.expect(json!({ "limits": { "memory": "20MB" } }), &[&small], &[&large]);
     });
 }

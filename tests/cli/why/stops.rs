@@ -258,7 +258,7 @@ fn a_job_that_runs_out_of_time_or_is_silent() {
 #[test]
 fn a_job_that_passes_a_limit() {
     let project = Project::new(
-        r#"jobs: { big: { run: 'head -c 3000000 /dev/zero > "$SEKISHO_STAGING/a"', limits: { staging: 1MB } } }"#,
+        r#"jobs: { big: { run: 'head -c 3000000 /dev/zero > "$SEKISHO_STAGING/a"', limits: { disk: 1MB } } }"#,
     );
 
     Why::stopped(&project, 1).is("big", "guard", "limit_exceeded").follow(0);

@@ -57,10 +57,12 @@ impl Shared {
         ) -> usize {
             a.zip(b).take_while(|(a, b)| a == b).count()
         }
-        let mut head = BLOCK * common(earlier.chunks_exact(BLOCK), body.chunks_exact(BLOCK));
+        let [these, those] = [earlier, body].map(|it| it.as_chunks::<BLOCK>().0.iter());
+        let mut head = BLOCK * common(these, those);
         head += common(earlier[head..].iter(), body[head..].iter());
         let (earlier, body) = (&earlier[head..], &body[head..]);
-        let mut tail = BLOCK * common(earlier.rchunks_exact(BLOCK), body.rchunks_exact(BLOCK));
+        let [these, those] = [earlier, body].map(|it| it.as_rchunks::<BLOCK>().1.iter().rev());
+        let mut tail = BLOCK * common(these, those);
         tail += common(earlier.iter().rev().skip(tail), body.iter().rev().skip(tail));
         Self { base, head, tail }
     }

@@ -4,6 +4,7 @@
 //! below that. So no privilege that it can gain there, by nesting further, applies to them.
 
 use std::{
+    ffi::CString,
     fs::{self, File},
     io::{self, Write},
     os::{
@@ -89,7 +90,8 @@ impl Namespaces {
         sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC)
             .step("make mount and IPC namespaces")?;
         mount_folders(&slot, cell.number, &place.inside).step("mount the cell's folders")?;
-        let in_memory = Some(mount_in_memory().step("mount the folders in memory")?);
+        let in_memory =
+            Some(mount_in_memory(cell.limits.memory_bytes()).step("mount the folders in memory")?);
         let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
         mount(c"devpts", c"/dev/pts", c"devpts", flags, c"newinstance,ptmxmode=0666,mode=0620")
             .step("mount /dev/pts")?;
@@ -170,14 +172,15 @@ fn mount_folders(slot: &OwnedFd, number: u64, inside: &Path) -> io::Result<()> {
 }
 
 /// Returns where they are.
-fn mount_in_memory() -> io::Result<Vec<PathBuf>> {
+fn mount_in_memory(most_bytes: u64) -> io::Result<Vec<PathBuf>> {
     let flags = MountFlags::NOSUID | MountFlags::NODEV;
     // One may be missing, or hold something, where the machine's own folders are shown.
     let is_free =
         |target: &PathBuf| fs::read_dir(target).is_ok_and(|mut found| found.next().is_none());
     let mut mounted = Vec::from_iter(scratch().into_iter().filter(is_free));
+    let options = CString::new(format!("mode=700,size={most_bytes}"))?;
     for target in &mounted {
-        mount(c"tmpfs", target, c"tmpfs", flags, c"mode=700")?;
+        mount(c"tmpfs", target, c"tmpfs", flags, &*options)?;
     }
     match mount(c"mqueue", QUEUES, c"mqueue", flags, None) {
         // This kernel has no such queues.

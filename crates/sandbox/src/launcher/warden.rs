@@ -177,7 +177,10 @@ impl Warden<'_> {
         };
         let passed = self.watch(&command, &mut note_end);
         processes::kill_all(note_end);
-        let passed = passed.step("watch the command")?.or_else(|| self.staging_limit_passed());
+        // The other folders are about to be thrown away.
+        let passed = passed
+            .step("watch the command")?
+            .or_else(|| self.disk_limit_passed(&[Folder::Staging]));
         Ok(passed.map_or(exit, Exit::Exceeded))
     }
 
@@ -206,7 +209,9 @@ impl Warden<'_> {
             let now = Instant::now();
             if now >= next_check {
                 processes::reap(&mut note_end);
-                let passed = self.process_limit_passed()?.or_else(|| self.staging_limit_passed());
+                let passed = self
+                    .process_limit_passed()?
+                    .or_else(|| self.disk_limit_passed(&Folder::WRITABLE));
                 if passed.is_some() {
                     return Ok(passed);
                 }
@@ -231,9 +236,9 @@ impl Warden<'_> {
         })
     }
 
-    fn staging_limit_passed(&self) -> Option<Limit> {
-        let bytes = self.limits.staging_bytes();
-        (tree::size(self.folder.as_fd(), Folder::Staging.name()) > bytes)
-            .then_some(Limit::Staging(bytes))
+    fn disk_limit_passed(&self, folders: &[Folder]) -> Option<Limit> {
+        let sizes = folders.iter().map(|folder| tree::size(self.folder.as_fd(), folder.name()));
+        let bytes = self.limits.disk_bytes();
+        (sizes.fold(0, u64::saturating_add) > bytes).then_some(Limit::Disk(bytes))
     }
 }

@@ -115,7 +115,7 @@ impl Levels<'_> {
         let by_model = matches!(job.kind, Kind::Agent(_)) && is_plain && !job.irreversible;
         let picks = (!reading.is_exact).then(|| picks_from_computed(reading));
         let trails = reading.origins.iter().map(|origin| (origin.clone(), picks)).collect();
-        let held = self.held(trails, Some(reader).filter(|_| is_own), by_model);
+        let held = self.held(trails, is_own.then_some(reader), by_model);
         if let Role::Output(name) = site.role {
             self.interface.output(name).held.extend(held.iter().map(|(held, _)| held.clone()));
         }

@@ -55,7 +55,7 @@ impl Lowering<'_, '_, '_> {
         let limits = written.limits.get().map(|limits| Limits {
             processes: self.positive(&limits.processes, "processes"),
             memory_bytes: limits.memory.get().map(|size| size.0),
-            staging_bytes: limits.staging.get().map(|size| size.0),
+            disk_bytes: limits.disk.get().map(|size| size.0),
         });
         let (network, hosts_from_inputs) = self.network(written);
         Process {

@@ -224,7 +224,7 @@ jobs:
     model: mine/m
     tools: [shell, { mcp: { docs: { command: [serve], env: { PORT: 80 } } } }]
     workspace: { repo: '${{ inputs.repo }}', ref: main }
-    limits: { processes: 64, memory: 1.5GiB, staging: 500 MB }
+    limits: { processes: 64, memory: 1.5GiB, disk: 500 MB }
     files: [./notes.md, logs/]
     network: all
     timeout: 2d
@@ -240,7 +240,7 @@ jobs:
     let limits = edit.process.limits;
 
     assert_eq!(
-        [limits.processes, limits.memory_bytes, limits.staging_bytes],
+        [limits.processes, limits.memory_bytes, limits.disk_bytes],
         [64, 3 << 29, 500_000_000].map(Some)
     );
     assert_eq!(edit.reply.files, ["notes.md", "logs/**"].map(sekisho_workflow::FilePattern::new));

@@ -280,7 +280,7 @@ impl Fixer<'_> {
         let (digits, rest) = limit.split_at(limit.find(|c: char| !c.is_ascii_digit())?);
         let amount = digits.parse::<u64>().ok()?.saturating_mul(HEADROOM.into());
         let unit = rest.split(' ').next().filter(|unit| !unit.is_empty()).unwrap_or("B");
-        let key = ["processes", "memory", "staging"].into_iter().find(|key| rest.contains(key))?;
+        let key = ["processes", "memory", "disk"].into_iter().find(|key| rest.contains(key))?;
         Some((
             key,
             if key == "processes" { amount.into() } else { format!("{amount}{unit}").into() },
