@@ -269,7 +269,8 @@ fn an_exhausted_quota_parks_the_run_and_a_spent_budget_can_be_raised() {
     )
     .provider(&mock);
 
-    project.run(&[]).exits(5).says("--max-cost");
+    project.run(&[]).exits(5).says("next: sekisho why");
+    assert!(project.sekisho(&["why", "last"]).stdout.contains("--max-cost"));
     assert_eq!(mock.generations().len(), 0);
     project
         .sekisho(&["resume", "last", "--max-cost", "1"])

@@ -75,6 +75,23 @@ fn workflow(agent: &str, model: &str) -> String {
     format!("jobs:\n  work: {{ agent: {agent}, model: {model}, prompt: Hello. }}\n")
 }
 
+/// For runs that stop before any agent is started.
+fn with_agents_on_path(project: Project) -> Project {
+    let folder = project.path("bin");
+    project
+        .file("bin/codex", "")
+        .file("bin/claude", "")
+        .file("bin/opencode", "")
+        .env("PATH", folder)
+}
+
+#[test]
+fn a_missing_agent_stops_the_run_before_it_starts() {
+    let project = with_agents_on_path(Project::new(&workflow("gemini", "gemini/gemini-2.5-pro")));
+
+    project.run(&[]).exits(2).says("needs the agent `gemini`: install it on PATH");
+}
+
 #[test]
 fn an_expired_or_damaged_login_stops_the_run_before_it_starts() {
     let vendor = MockProvider::sequence([Reply::text("Unreached.")]);
@@ -89,8 +106,8 @@ fn an_expired_or_damaged_login_stops_the_run_before_it_starts() {
         ),
         (CODEX, CHATGPT_FILE, "{".to_owned(), "cannot be read", "codex login"),
     ] {
-        let project =
-            logged_in(Project::new(&workflow(cli.agent, cli.model)), &vendor).file(file, &login);
+        let project = with_agents_on_path(Project::new(&workflow(cli.agent, cli.model)));
+        let project = logged_in(project, &vendor).file(file, &login);
 
         project.run(&[]).exits(2).says(cause).says(fix);
 
@@ -113,7 +130,10 @@ fn a_login_serves_only_its_own_cli_and_its_own_vendor() {
         Project::new(&format!("{codex}{custom}")),
         Project::new(&codex).env("OPENAI_BASE_URL", vendor.url()),
     ] {
-        logged_in(project, &vendor).run(&[]).exits(2).says("set OPENAI_API_KEY");
+        logged_in(with_agents_on_path(project), &vendor)
+            .run(&[])
+            .exits(2)
+            .says("set OPENAI_API_KEY");
     }
     assert!(vendor.requests().is_empty());
 }

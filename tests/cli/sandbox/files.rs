@@ -173,7 +173,7 @@ fn a_dotenv_that_appears_during_a_run_is_covered_too() {
 fn a_dotenv_that_is_replaced_during_a_run_stays_covered() {
     at(WITH_CONTROL, |site| {
         site.write("flow/.env", "old");
-        let wait = "touch $HOME/waiting; until [ -e released ]; do sleep 0.02; done";
+        let wait = "echo > $HOME/waiting; until [ -e released ]; do sleep 0.02; done";
         let runner = site.start(json!({
             "first": { "run": wait },
             "reader": { "needs": ["first"], "run": trying(&[], &["cat .env"]) },

@@ -64,8 +64,7 @@ pub(super) fn read(Read { path, offset }: Read, media: &mut Vec<Part>) -> Output
 }
 
 pub(super) fn write(Write { path, content }: Write) -> Output {
-    write_file(&path, &content)
-        .map_err(|error| format!("{} cannot be written: {error}", path.display()))?;
+    write_file(&path, &content).map_err(|error| error.to_string())?;
     Ok(format!("Wrote {} bytes.", content.len()))
 }
 

@@ -112,7 +112,7 @@ fn quoted(text: &str) -> Option<&str> {
 }
 
 fn unquoted(clause: &str) -> &str {
-    let verbs = ["cannot create ", "cannot open ", "can't open ", "open ", "mkdir "];
+    let verbs = ["cannot create ", "cannot open ", "cannot use ", "can't open ", "open ", "mkdir "];
     let clause = clause.split_once(" cannot be ").map_or(clause, |(subject, _)| subject);
     verbs.into_iter().find_map(|verb| clause.strip_prefix(verb)).unwrap_or(clause)
 }
@@ -146,7 +146,7 @@ mod tests {
             "touch: cannot touch ‘sub/../my 報告.md’: Read-only file system",
             "OSError: [Errno 30] Read-only file system: 'my 報告.md'",
             "Error: EROFS: read-only file system, open '/flow/my 報告.md'",
-            "Error: my 報告.md cannot be written: Read-only file system (os error 30)",
+            "Error: cannot use my 報告.md: Read-only file system (os error 30)",
             "panic: open my 報告.md: read-only file system",
         ] {
             assert_eq!(

@@ -91,7 +91,8 @@ impl Packer {
         let bases = self.bases.iter().enumerate().filter(|_| side == Side::Request);
         let nearest = bases
             .map(|(slot, (position, earlier))| (slot, Shared::between(*position, earlier, &body)))
-            .max_by_key(|(_, shared)| shared.head + shared.tail);
+            // A few bytes may be shared by chance. Among near equals, the latest is the best guess.
+            .max_by_key(|(_, shared)| (shared.head + shared.tail) / SUPERSEDED_BYTES);
         let (before, now) = nearest
             .and_then(|(slot, shared)| shared.middle(&self.bases[slot].1).zip(shared.middle(&body)))
             .unwrap_or((&[], &body));
