@@ -22,26 +22,21 @@ fn main() -> ExitCode {
         ),
         _ => {
             #[cfg(feature = "local")]
-            leave_cores_free(&arguments);
+            leave_cores_free();
             commands::Cli::parse_from(arguments).run().unwrap_or_else(error::Failure::report)
         }
     }
 }
 
 /// The local model's threads spin while they wait for each other, so with one on every core it is
-/// several times slower as soon as anything else runs. Only a variable sets their number, and
-/// starting afresh is the safe way to set a variable.
+/// several times slower as soon as anything else runs. Only a variable sets their number.
 #[cfg(feature = "local")]
-fn leave_cores_free(arguments: &[std::ffi::OsString]) {
-    use std::{os::unix::process::CommandExt, process::Command, thread};
-
+fn leave_cores_free() {
     const THREADS: &str = "CANDLE_NUM_THREADS";
     let chosen = env::var_os(THREADS).or(env::var_os("RAYON_NUM_THREADS"));
-    if let (None, Ok(program), Ok(cores)) =
-        (chosen, env::current_exe(), thread::available_parallelism())
-    {
+    if let (None, Ok(cores)) = (chosen, std::thread::available_parallelism()) {
         let half = cores.get().div_ceil(2).to_string();
-        // It returns only if it fails, and then the model is merely slower.
-        let _ = Command::new(program).args(arguments.iter().skip(1)).env(THREADS, half).exec();
+        // If this fails, the model is merely slower.
+        let _ = sekisho_sandbox::set_variable_while_alone(THREADS, &half);
     }
 }

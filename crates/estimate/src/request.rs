@@ -35,7 +35,7 @@ pub enum Wire {
 
 impl Wire {
     /// The field that holds the conversation.
-    fn history_field(self) -> &'static str {
+    pub fn history_field(self) -> &'static str {
         match self {
             Self::Chat | Self::Anthropic => "messages",
             Self::Responses => "input",

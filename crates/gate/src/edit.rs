@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use bytes::Bytes;
-use sekisho_estimate::{Request, Wire, same_name};
+use sekisho_estimate::{Request, same_name};
 use serde_json::value::RawValue;
 
 /// Anthropic's smallest `thinking.budget_tokens`.
@@ -12,7 +12,7 @@ const MIN_THINKING_BUDGET: u64 = 1024;
 
 /// Where a value is, or would go, with the text that has to be written around it.
 #[derive(Clone)]
-struct Slot {
+pub(crate) struct Slot {
     span: Range<usize>,
     before: String,
     after: String,
@@ -21,53 +21,66 @@ struct Slot {
 }
 
 impl Slot {
-    fn number(&self) -> Option<u64> {
+    /// Only if the request has that field.
+    pub(crate) fn given(request: &Request<'_>, key: &str) -> Option<Self> {
+        request.field(key).map(|value| Self::existing(request.body(), value))
+    }
+
+    pub(crate) fn top_level(request: &Request<'_>, key: &str) -> Self {
+        let body = request.body();
+        let opening_brace = body.len() - body.trim_ascii_start().len();
+        Self::given(request, key).unwrap_or_else(|| Self::first_in_object(body, opening_brace, key))
+    }
+
+    pub(crate) fn nested(request: &Request<'_>, outer: &str, key: &str) -> Self {
+        let (body, object) = (request.body(), request.field(outer));
+        let fields = object.and_then(|raw| serde_json::from_str(raw.get()).ok());
+        let Some((object, fields)): Option<(_, BTreeMap<String, &RawValue>)> = object.zip(fields)
+        else {
+            let Self { span, before, after, .. } = Self::top_level(request, outer);
+            let (before, after) = (format!("{before}{{\"{key}\":"), format!("}}{after}"));
+            return Self { span, before, after, value: None };
+        };
+        match fields.iter().find(|(name, _)| same_name(name, key)) {
+            Some((_, value)) => Self::existing(body, value),
+            None => Self::first_in_object(body, Self::existing(body, object).span.start, key),
+        }
+    }
+
+    /// `value` is borrowed from `body`.
+    fn existing(body: &[u8], value: &RawValue) -> Self {
+        let text = value.get();
+        let start = text.as_ptr().addr() - body.as_ptr().addr();
+        let value = Some(text.to_owned());
+        Self { span: start..start + text.len(), before: String::new(), after: String::new(), value }
+    }
+
+    fn first_in_object(body: &[u8], opening_brace: usize, key: &str) -> Self {
+        let at = opening_brace + 1;
+        let after = if body[at..].trim_ascii_start().starts_with(b"}") { "" } else { "," };
+        Self { span: at..at, before: format!("\"{key}\":"), after: after.to_owned(), value: None }
+    }
+
+    pub(crate) fn number(&self) -> Option<u64> {
         self.value.as_ref()?.trim_end_matches(".0").parse().ok()
+    }
+
+    pub(crate) fn is_true(&self) -> bool {
+        self.value.as_deref() == Some("true")
     }
 }
 
 /// The places in one body that the gate may have to write to.
+#[derive(Default)]
 pub(crate) struct Edits {
-    caps: Vec<Slot>,
+    pub caps: Vec<Slot>,
     /// It is spent from the cap, and must stay below it.
-    thinking_budget: Option<Slot>,
+    pub thinking_budget: Option<Slot>,
     /// Set where a stream would end without its usage.
-    include_usage: Option<Slot>,
+    pub include_usage: Option<Slot>,
 }
 
 impl Edits {
-    /// `chat_cap` is the field to add to a Chat request that has no cap.
-    pub(crate) fn locate(request: &Request<'_>, chat_cap: &str) -> Self {
-        let top = |key| top_level(request, key);
-        let (mut thinking_budget, mut include_usage) = (None, None);
-        let caps = match request.wire() {
-            Wire::Chat => {
-                if request.stream() {
-                    let slot = nested(request, "stream_options", "include_usage");
-                    include_usage = Some(slot).filter(|slot| slot.value.as_deref() != Some("true"));
-                }
-                // llama.cpp lets its own `n_predict` override the standard fields.
-                let given = |key| request.field(key).map(|value| existing(request.body(), value));
-                let standard =
-                    ["max_completion_tokens", "max_tokens"].into_iter().filter_map(given);
-                let mut caps: Vec<_> = standard.filter(|slot| slot.number().is_some()).collect();
-                if caps.is_empty() {
-                    caps.push(top(chat_cap));
-                }
-                caps.extend(given("n_predict"));
-                caps
-            }
-            Wire::Responses => vec![top("max_output_tokens")],
-            Wire::Anthropic => {
-                let slot = nested(request, "thinking", "budget_tokens");
-                thinking_budget = Some(slot).filter(|slot| slot.number().is_some());
-                vec![top("max_tokens")]
-            }
-            Wire::Gemini => vec![nested(request, "generationConfig", "maxOutputTokens")],
-        };
-        Self { caps, thinking_budget, include_usage }
-    }
-
     /// The lowest cap that the provider would accept for this request.
     pub(crate) fn lowest_cap(&self) -> u64 {
         // The Responses API takes no less than 16, and no reply worth its input is shorter.
@@ -104,50 +117,13 @@ impl Edits {
     }
 }
 
-fn top_level(request: &Request<'_>, key: &str) -> Slot {
-    let body = request.body();
-    match request.field(key) {
-        Some(value) => existing(body, value),
-        None => first_in_object(body, body.len() - body.trim_ascii_start().len(), key),
-    }
-}
-
-fn nested(request: &Request<'_>, outer: &str, key: &str) -> Slot {
-    let (body, object) = (request.body(), request.field(outer));
-    let fields = object.and_then(|raw| serde_json::from_str(raw.get()).ok());
-    let Some((object, fields)): Option<(_, BTreeMap<String, &RawValue>)> = object.zip(fields)
-    else {
-        let Slot { span, before, after, .. } = top_level(request, outer);
-        let (before, after) = (format!("{before}{{\"{key}\":"), format!("}}{after}"));
-        return Slot { span, before, after, value: None };
-    };
-    match fields.iter().find(|(name, _)| same_name(name, key)) {
-        Some((_, value)) => existing(body, value),
-        None => first_in_object(body, existing(body, object).span.start, key),
-    }
-}
-
-/// `value` is borrowed from `body`.
-fn existing(body: &[u8], value: &RawValue) -> Slot {
-    let text = value.get();
-    let start = text.as_ptr().addr() - body.as_ptr().addr();
-    let value = Some(text.to_owned());
-    Slot { span: start..start + text.len(), before: String::new(), after: String::new(), value }
-}
-
-fn first_in_object(body: &[u8], opening_brace: usize, key: &str) -> Slot {
-    let at = opening_brace + 1;
-    let after = if body[at..].trim_ascii_start().starts_with(b"}") { "" } else { "," };
-    Slot { span: at..at, before: format!("\"{key}\":"), after: after.to_owned(), value: None }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn only_the_cap_and_the_request_for_usage_change() {
-        use Wire::*;
+        use sekisho_estimate::Wire::*;
         for (wire, body, expected) in [
             (Chat, r#" { "a" : 1.50 }"#, r#" {"max_tokens":2000, "a" : 1.50 }"#),
             (Chat, r#"{"max_tokens": 9}"#, r#"{"max_tokens": 9}"#),
@@ -192,8 +168,8 @@ mod tests {
                 r#"{"generation_config":{"max_output_tokens":2000}}"#,
             ),
         ] {
-            let edits =
-                Edits::locate(&Request::parse(wire, body.as_bytes()).unwrap(), "max_tokens");
+            let request = Request::parse(wire, body.as_bytes()).unwrap();
+            let edits = crate::wire::format(wire).edits(&request, None, "llama");
             assert_eq!(edits.apply(Bytes::from(body), 2000), expected);
         }
     }

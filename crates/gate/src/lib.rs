@@ -4,6 +4,7 @@
 //! it. A request passes these modules in order: `server` and `route` (who asks, and for what),
 //! `body` and `measure` (what it holds), `admit` (whether it may go, by `limits` and `account`),
 //! `relay` (the provider's reply, read by `meter` and `fault`) and `settle` (what it cost).
+//! They ask `wire` for what differs between APIs.
 
 #![forbid(unsafe_code)]
 
@@ -35,6 +36,7 @@ mod stream;
 mod tap;
 mod transport;
 mod usage;
+mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

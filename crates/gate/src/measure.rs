@@ -14,6 +14,7 @@ use crate::{
     provider::Upstream,
     reject::Rejection,
     route::Generation,
+    wire,
 };
 
 /// Up to this size, a body takes less time to parse than to hand to another thread.
@@ -136,6 +137,7 @@ impl Unread {
             }
             _ => estimate.unmeasured.map(|unmeasured| unmeasured.to_string()),
         };
+        let host = self.upstream.url().and_then(|url| url.host_str());
         Measured {
             body: self.body.clone(),
             wire,
@@ -148,7 +150,7 @@ impl Unread {
             caches_for_an_hour: wire == Wire::Anthropic
                 && memchr::memmem::find(&self.body, br#""1h""#).is_some(),
             fingerprint: estimate.fingerprint,
-            edits: Edits::locate(request, chat_cap_field(&self.upstream, &model)),
+            edits: wire::format(wire).edits(request, host, &model),
             model: ModelName { provider: provider.clone(), name: model },
         }
     }
@@ -168,18 +170,6 @@ fn check_spelling(request: &Request<'_>) -> Result<(), Rejection> {
         }
     }
     Ok(())
-}
-
-/// OpenAI's reasoning models reject `max_tokens`, and most other servers know nothing else.
-fn chat_cap_field(upstream: &Upstream, model: &str) -> &'static str {
-    let at_openai = upstream.url().and_then(|url| url.host_str()).is_some_and(|host| {
-        host.ends_with("api.openai.com") || host.ends_with(".openai.azure.com")
-    });
-    let by_openai = matches!(
-        model.to_ascii_lowercase().as_bytes(),
-        [b'o', b'1'..=b'9', ..] | [b'g', b'p', b't', b'-', b'4'..=b'9', ..]
-    );
-    if at_openai || by_openai { "max_completion_tokens" } else { "max_tokens" }
 }
 
 pub(crate) async fn inflate(

@@ -7,6 +7,8 @@ use reqwest::Url;
 use sekisho_estimate::catalogue::{self, Facts};
 use sekisho_protocol::{Api, Price, Provider};
 
+use crate::wire;
+
 pub(crate) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub(crate) type Window = Arc<dyn Fn(&str) -> Option<u64> + Send + Sync>;
 
@@ -77,9 +79,6 @@ struct BuiltIn {
     key_variables: &'static [&'static str],
 }
 
-/// Anthropic's clients send this one as a bearer token.
-const ANTHROPIC_AUTH_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
-
 const BUILT_IN: [BuiltIn; 5] = [
     BuiltIn {
         name: "openai",
@@ -93,7 +92,7 @@ const BUILT_IN: [BuiltIn; 5] = [
         api: Api::Anthropic,
         url: "https://api.anthropic.com",
         url_variable: "ANTHROPIC_BASE_URL",
-        key_variables: &["ANTHROPIC_API_KEY", ANTHROPIC_AUTH_TOKEN],
+        key_variables: &["ANTHROPIC_API_KEY", wire::BEARER_VARIABLE],
     },
     BuiltIn {
         name: "gemini",
@@ -255,12 +254,7 @@ impl Credential {
             provider: provider.to_owned(),
             variable: (*usual).to_owned(),
         })?;
-        let header = match api {
-            Api::Anthropic if name != ANTHROPIC_AUTH_TOKEN => Some("x-api-key"),
-            Api::Gemini => Some("x-goog-api-key"),
-            _ => None,
-        };
-        Self::new(header, key, name)
+        Self::new(wire::vendor(api).key_header(name), key, name)
     }
 
     /// A bearer token, unless it has a header of its own.
@@ -295,19 +289,10 @@ fn ollama_url(host: &str) -> String {
     }
 }
 
-/// An OpenAI base ends in its version, and the others stop before it, as their clients have it.
 fn remote(api: Api, url: &str, setting: &str) -> Result<Place, ProviderError> {
     let url = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     let mut url = url.ok_or_else(|| ProviderError::BadUrl(setting.to_owned()))?;
-    let path = url.path().trim_end_matches('/');
-    let path = match api {
-        Api::OpenAi if path.is_empty() => "/v1",
-        Api::OpenAi => path,
-        Api::Anthropic | Api::Gemini => {
-            path.strip_suffix("/v1").or(path.strip_suffix("/v1beta")).unwrap_or(path)
-        }
-    }
-    .to_owned();
+    let path = wire::vendor(api).base_path(url.path().trim_end_matches('/')).to_owned();
     url.set_path(&path);
     Ok(Place::Remote(url))
 }

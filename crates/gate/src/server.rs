@@ -27,6 +27,7 @@ use crate::{
     route::{self, Call, Route},
     session::Shared,
     transport::Outgoing,
+    wire,
 };
 
 /// Further clients wait in the listener's queue.
@@ -156,10 +157,11 @@ async fn call(
         let message = "a WebSocket hides the size of a conversation: use HTTP";
         return Err(Rejection::new(StatusCode::UPGRADE_REQUIRED, "websocket_unsupported", message));
     }
-    let Route { call, path } = Route::find(upstream.api, &head.method, path).ok_or_else(|| {
-        let message = "only generation, token-count and model-list calls pass the gate";
-        Rejection::new(StatusCode::NOT_FOUND, "unknown_url", message)
-    })?;
+    let Route { call, path } =
+        wire::vendor(upstream.api).route(head.method.as_str(), path).ok_or_else(|| {
+            let message = "only generation, token-count and model-list calls pass the gate";
+            Rejection::new(StatusCode::NOT_FOUND, "unknown_url", message)
+        })?;
     upstream.ready().map_err(|error| {
         Rejection::new(StatusCode::BAD_REQUEST, "provider_unavailable", error.to_string())
     })?;

@@ -15,6 +15,7 @@ use crate::{
     scrub::Scrubber,
     session::Shared,
     transport::{Outgoing, Unanswered},
+    wire,
 };
 
 /// Of one reply, since a stream may be endless.
@@ -54,7 +55,7 @@ pub(crate) async fn send(
 ) -> Result<Response<Body>, Unanswered> {
     let send = session.services.transport.send(upstream, outgoing);
     let Some(tap) = session.tap.get() else { return send.await };
-    let route = Route::find(upstream.api, &outgoing.method, &outgoing.path);
+    let route = wire::vendor(upstream.api).route(outgoing.method.as_str(), &outgoing.path);
     let request = TappedRequest {
         provider: upstream.name.clone(),
         path: outgoing.path.clone(),

@@ -27,5 +27,6 @@ pub use crate::{
     launcher::{LAUNCHER_ARGUMENT, launcher_main, reduced_confines_signals},
     policy::{Level, Limit, Limits, Policy},
     sandbox::{Options, Sandbox},
+    sys::set_variable_while_alone,
     tree::remove_tree,
 };

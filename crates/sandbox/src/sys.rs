@@ -36,6 +36,16 @@ pub(crate) fn fork(namespaces: UnshareFlags, child: impl FnOnce() -> i32) -> io:
     }
 }
 
+/// Sets a variable of this process, and fails if it has a second thread.
+pub fn set_variable_while_alone(name: &str, value: &str) -> io::Result<()> {
+    if std::fs::read_dir("/proc/self/task")?.count() > 1 {
+        return Err(Errno::BUSY.into());
+    }
+    // SAFETY: no other thread exists that could be reading the environment, or start one.
+    unsafe { std::env::set_var(name, value) };
+    Ok(())
+}
+
 /// Ends the process without the exit handlers, which belong to the one it was copied from.
 pub(crate) fn exit(code: i32) -> ! {
     // SAFETY: nothing runs afterwards.
