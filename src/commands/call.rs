@@ -25,8 +25,8 @@ pub(super) struct Args {
     /// The request, or `-` to read it from standard input
     #[arg(value_name = "JSON", allow_hyphen_values = true)]
     request: String,
-    /// Changes nothing: the answer is always JSON
-    #[arg(long)]
+    /// Accepted like everywhere else: the answer is always JSON
+    #[arg(long, hide = true)]
     json: bool,
 }
 

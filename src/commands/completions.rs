@@ -13,6 +13,8 @@ use crate::error::Result;
 #[derive(clap::Args)]
 #[command(after_help = "For bash, add this to ~/.bashrc: source <(sekisho completions bash)")]
 pub(super) struct Args {
+    /// The shell that will read the script
+    #[arg(ignore_case = true)]
     shell: Shell,
 }
 

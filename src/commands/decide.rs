@@ -53,7 +53,8 @@ pub(super) struct Resolve {
     #[arg(long, group = "choice")]
     fail: bool,
     /// With --done, the result that it would have given [default: null]
-    #[arg(long, value_name = "JSON", conflicts_with_all = ["retry", "fail"], value_parser = sekisho_contract::parse_json)]
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["retry", "fail"])]
+    #[arg(value_parser = sekisho_contract::parse_json, allow_negative_numbers = true)]
     result: Option<Json>,
 }
 

@@ -1,11 +1,11 @@
-use std::{env, fs, path::PathBuf};
+use std::{env, path::PathBuf};
 
 use sekisho_gate::Gate;
 use sekisho_protocol::{Json, Usd};
 use sekisho_runner::{NewRun, Workflow};
 use serde_json::json;
 
-use super::{open_store, run::name_and_value, sitting::Sitting};
+use super::{gate::Config, open_store, run::name_and_value, sitting::Sitting};
 use crate::error::{Failure, Result};
 
 const PROVIDERS_WITH_KEYS: [&str; 4] = ["openai", "anthropic", "gemini", "openrouter"];
@@ -14,11 +14,12 @@ const PROVIDERS_WITH_KEYS: [&str; 4] = ["openai", "anthropic", "gemini", "openro
 ///
 /// It can read the current folder. What it leaves in $SEKISHO_STAGING is published.
 #[derive(clap::Args)]
+#[command(mut_args(hide_if_useless))]
 pub(super) struct Args {
     /// A provider that it may reach [default: those in --config, and each whose key is set]
     #[arg(long = "provider", value_name = "NAME")]
     providers: Vec<String>,
-    /// A YAML file with `providers` and `budget`, as in a workflow
+    /// A YAML file with `providers` and `budget`
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The most that all sends may cost, in US dollars
@@ -60,6 +61,11 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(mut self) -> Result {
+        if self.sitting.detach {
+            return Err(Failure::invalid(
+                "`exec` runs its command here: use `run --detach` with a workflow",
+            ));
+        }
         let workflow =
             Workflow::from_text(env::current_dir()?, "exec.json", self.workflow()?.to_string());
         if workflow.loaded.plan.is_none() {
@@ -78,8 +84,7 @@ impl Args {
 
     /// The command as a workflow of one job, so that it goes the way of every other.
     fn workflow(&self) -> Result<Json> {
-        let config = self.config()?;
-        let custom = config["providers"].as_object().cloned().unwrap_or_default();
+        let Config { providers: custom, budget } = Config::read(self.config.as_deref())?;
         let mut providers = self.providers.clone();
         if providers.is_empty() {
             let gate = Gate::new(&Default::default(), &|name| env::var(name).ok())
@@ -110,29 +115,15 @@ impl Args {
                 "max_total_tokens": self.max_total_tokens,
             })),
         }));
-        Ok(without_nulls(
-            json!({ "name": "exec", "providers": custom, "budget": config["budget"], "jobs": { "exec": job } }),
-        ))
+        let jobs = json!({ "exec": job });
+        Ok(json!({ "name": "exec", "providers": custom, "budget": budget, "jobs": jobs }))
     }
+}
 
-    fn config(&self) -> Result<Json> {
-        let Some(path) = &self.config else { return Ok(Json::Null) };
-        let problem =
-            |what: String| Failure::Invalid(format!("cannot use {}: {what}", path.display()));
-        let text = fs::read_to_string(path).map_err(|error| problem(error.to_string()))?;
-        let config =
-            sekisho_contract::parse_yaml(&text).map_err(|error| problem(error.to_string()))?;
-        let keys = config
-            .as_object()
-            .ok_or_else(|| problem("it must have `providers` or `budget`".to_owned()))?;
-        // A whole workflow may serve. In any other file, a misspelt `budget` must not pass for none.
-        match keys.keys().find(|key| !["providers", "budget"].contains(&key.as_str())) {
-            Some(key) if !keys.contains_key("jobs") => {
-                Err(problem(format!("`{key}` is neither `providers` nor `budget`")))
-            }
-            _ => Ok(config),
-        }
-    }
+/// Some options of a sitting mean nothing for one command that runs here.
+fn hide_if_useless(option: clap::Arg) -> clap::Arg {
+    let is_useless = matches!(option.get_long(), Some("detach" | "jobs" | "no-input"));
+    option.hide(is_useless)
 }
 
 fn without_nulls(mut object: Json) -> Json {

@@ -11,8 +11,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sekisho_gate::{Account, Gate, SendLog, Session, SessionConfig, random_token};
 use sekisho_protocol::{Budget, ModelName, Provider, Spend};
 use serde::Deserialize;
-use tokio::signal::unix::{SignalKind, signal};
 
+use super::listening::{self, Signals};
 use crate::{
     error::{Failure, Result},
     ui,
@@ -40,26 +40,36 @@ pub(super) struct Args {
     json: bool,
 }
 
+/// What `--config` holds, here and for `exec`. A whole workflow is refused, since the budgets of
+/// its jobs would not apply.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Config {
-    providers: BTreeMap<String, Provider>,
-    budget: Budget,
+pub(super) struct Config {
+    pub providers: BTreeMap<String, Provider>,
+    pub budget: Budget,
+}
+
+impl Config {
+    pub(super) fn read(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        let invalid = |error: &dyn std::fmt::Display| {
+            Failure::invalid(format_args!("cannot use {}: {error}", path.display()))
+        };
+        let text = fs::read_to_string(path).map_err(|error| invalid(&error))?;
+        let config: Option<Self> =
+            serde_saphyr::from_str_with_options(&text, sekisho_contract::yaml_options())
+                .map_err(|error| invalid(&error))?;
+        Ok(config.unwrap_or_default())
+    }
 }
 
 impl Args {
     pub(super) fn run(self) -> Result {
-        let Config { providers, budget } =
-            self.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
+        let Config { providers, budget } = Config::read(self.config.as_deref())?;
         let gate = Gate::new(&providers, &|name| env::var(name).ok()).map_err(Failure::invalid)?;
         providers.keys().try_for_each(|name| gate.check_key(name)).map_err(Failure::invalid)?;
         let chosen_token = chosen_token()?;
-        let listener = TcpListener::bind(&self.listen).map_err(|error| {
-            Failure::invalid(format!(
-                "cannot listen on `{}`: {error}; give a free address, such as 127.0.0.1:4000",
-                self.listen
-            ))
-        })?;
+        let listener = listening::bind(&self.listen)?;
         let (log, spent) = self.open_log(&budget)?;
 
         let log = Arc::new(log);
@@ -107,26 +117,12 @@ async fn serve(session: &Session, listener: TcpListener, greeting: &str) -> io::
     // A send takes two descriptors, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    let mut signals = Signals::new()?;
     session.serve(listener)?;
     greeting.lines().for_each(ui::say);
-    tokio::select! {
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-    }
+    signals.next().await;
     session.close().await;
     Ok(())
-}
-
-fn read_config(path: &Path) -> Result<Config> {
-    let invalid =
-        |error: &dyn std::fmt::Display| Failure::invalid(format!("{}: {error}", path.display()));
-    let text = fs::read_to_string(path).map_err(|error| invalid(&error))?;
-    let options = sekisho_contract::yaml_options();
-    let config: Option<Config> =
-        serde_saphyr::from_str_with_options(&text, options).map_err(|error| invalid(&error))?;
-    Ok(config.unwrap_or_default())
 }
 
 fn chosen_token() -> Result<Option<String>> {

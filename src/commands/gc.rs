@@ -18,7 +18,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "DURATION", default_value = "30d")]
     older_than: Span,
     /// Say what would be removed, and remove nothing
-    #[arg(long, short = 'n')]
+    #[arg(long)]
     dry_run: bool,
     /// Print it as JSON
     #[arg(long)]

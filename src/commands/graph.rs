@@ -13,7 +13,7 @@ pub(super) struct Args {
     #[arg(default_value = ".")]
     workflow: PathBuf,
     /// The language to draw in
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
     /// Print the jobs and edges as JSON
     #[arg(long, conflicts_with = "format")]

@@ -22,11 +22,11 @@ const PREVIEW_LINES: usize = 30;
 pub(super) struct Args {
     /// Only this run, with the content in full
     run: Option<String>,
-    /// Only this job or item
+    /// Only this job, or one of its items as `JOB[KEY]`
     job: Option<TaskName>,
     /// Copy the files that are shown to this folder
-    #[arg(long, value_name = "FOLDER")]
-    save: Option<PathBuf>,
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     /// Print a line of JSON for each
     #[arg(long)]
     json: bool,
@@ -52,7 +52,7 @@ impl Args {
                 } else {
                     self.print(&store, &run, task)?
                 }
-                if let Some(folder) = &self.save {
+                if let Some(folder) = &self.out {
                     save(&store, task, &folder.join(format!("{}", task.since)))?;
                 }
             }

@@ -20,20 +20,13 @@ const STARTER: [(&str, &str); 3] = [
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Where to write it. No file there is replaced
-    #[arg(default_value = ".")]
+    #[arg(value_name = "DIR", default_value = ".")]
     folder: PathBuf,
-    /// Only print the JSON Schema of workflow files, for an editor
-    #[arg(long, conflicts_with = "folder")]
-    editor_schema: bool,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result {
         let schema = format!("{:#}\n", sekisho_workflow::json_schema());
-        if self.editor_schema {
-            io::stdout().write_all(schema.as_bytes())?;
-            return Ok(ExitCode::SUCCESS);
-        }
         let files = STARTER.into_iter().chain([("workflow.schema.json", &*schema)]);
         let files: Vec<_> = files.map(|(name, text)| (self.folder.join(name), text)).collect();
         // A new workflow.yaml would hide a workflow.yml.

@@ -21,11 +21,11 @@ const MAX_PAYLOAD_CHARACTERS: usize = 70;
 pub(super) struct Args {
     #[command(flatten)]
     run: RunName,
-    /// How to print it [default: table]
-    #[arg(long, ignore_case = true)]
-    format: Option<Format>,
-    /// Print each whole envelope as a line of JSON, unless `--format` names another form
-    #[arg(long)]
+    /// How to print it
+    #[arg(long, default_value = "table", ignore_case = true)]
+    format: Format,
+    /// Print each whole envelope as a line of JSON
+    #[arg(long, conflicts_with = "format")]
     json: bool,
 }
 
@@ -44,7 +44,7 @@ impl Args {
     pub(super) fn run(self) -> Result {
         let (store, id) = self.run.find()?;
         let mut stdout = BufWriter::new(io::stdout().lock());
-        match self.format.unwrap_or(if self.json { Format::Json } else { Format::Table }) {
+        match if self.json { Format::Json } else { self.format } {
             Format::Table => {
                 let rows = store
                     .messages(id, 0)

@@ -14,6 +14,7 @@ mod gc;
 mod graph;
 mod inbox;
 mod init;
+mod listening;
 mod logs;
 mod manual;
 mod mcp;

@@ -5,7 +5,7 @@ use sekisho_insight::{RunList, RunQuery};
 use sekisho_protocol::{RunStatus, Spend};
 use serde::{Deserialize, de::IntoDeserializer};
 
-use super::open_store;
+use super::{check::workflow_name, open_store};
 use crate::{
     error::Result,
     ui::{self, text},
@@ -14,8 +14,8 @@ use crate::{
 /// List runs, newest first, with what they spent
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Only the runs of the workflow with this name
-    #[arg(long, value_name = "NAME")]
+    /// Only the runs of this workflow: its name, file or folder
+    #[arg(long)]
     workflow: Option<String>,
     /// Only those that stand like this, such as `failed,over_budget`
     #[arg(long, value_delimiter = ',', value_parser = status)]
@@ -46,6 +46,7 @@ impl Args {
         let is_narrowed = !status.is_empty()
             || workflow.as_ref().or(key.as_ref()).is_some()
             || since.or(until).is_some();
+        let workflow = workflow.map(workflow_name);
         let query = RunQuery { workflow, status, since, until, key, offset: 0, limit };
         let list = sekisho_insight::runs(&open_store()?, &query)?;
         match (json, totals) {

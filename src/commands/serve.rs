@@ -8,13 +8,13 @@ use std::{
 
 use sekisho_runner::Options;
 use sekisho_server::{Config, Guard, Service, TOKEN_VARIABLE, Token};
-use tokio::signal::unix::{SignalKind, signal};
 
-use super::{check::checked, sitting::SandboxChoice};
-use crate::{
-    error::{Failure, Result},
-    ui,
+use super::{
+    check::checked,
+    listening::{self, Signals},
+    sitting::SandboxChoice,
 };
+use crate::{error::Result, ui};
 
 /// Serve the web console and the HTTP API, and start workflows on their `schedule`
 ///
@@ -29,7 +29,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878")]
     listen: String,
     /// A further name by which the server is reached, as behind a proxy; may be repeated
-    #[arg(long = "host", value_name = "NAME", value_parser = host_name)]
+    #[arg(long = "allow-host", value_name = "NAME", value_parser = host_name)]
     hosts: Vec<String>,
     /// Where to publish
     #[arg(long, value_name = "DIR", default_value = "out")]
@@ -58,12 +58,7 @@ impl Args {
             max_runs: self.max_runs.get(),
             log: |line| ui::say(line),
         })?;
-        let listener = TcpListener::bind(&self.listen).map_err(|error| {
-            Failure::invalid(format!(
-                "cannot listen on `{}`: {error}; give `--listen` a free address, such as 127.0.0.1:0",
-                self.listen
-            ))
-        })?;
+        let listener = listening::bind(&self.listen)?;
 
         let address = listener.local_addr()?;
         let is_chosen = chosen.is_some();
@@ -84,23 +79,16 @@ async fn serve(
     listener: TcpListener,
     greeting: &str,
 ) -> io::Result<()> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut signalled = async || {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    };
+    let mut signals = Signals::new()?;
     greeting.lines().for_each(ui::say);
     tokio::select! {
         served = sekisho_server::serve(service.clone(), guard, listener) => return served,
-        () = signalled() => {}
+        () = signals.next() => {}
     }
     ui::say("stopping once no irreversible job is running; signal again to stop now");
     tokio::select! {
         () = service.stop() => {}
-        () = signalled() => {}
+        () = signals.next() => {}
     }
     Ok(())
 }

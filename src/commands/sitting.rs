@@ -18,7 +18,7 @@ use sekisho_testing::Recorder;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::{
-    error::{Failure, Result, exit_code},
+    error::{Result, exit_code},
     ui::{self, closing::closing, progress::Progress, question, text::counted},
 };
 
@@ -44,7 +44,7 @@ pub(super) struct Sitting {
     record: Option<PathBuf>,
     /// Leave the run to the workers, and print its id
     #[arg(long, short, conflicts_with = "record")]
-    detach: bool,
+    pub(super) detach: bool,
     /// The job's streams are ours, so we keep quiet unless it fails.
     #[arg(skip)]
     pub(super) share_streams: bool,
@@ -85,11 +85,6 @@ impl Sitting {
         store: &mut Store,
         work: impl FnOnce(&mut Runner) -> std::result::Result<Run, Error>,
     ) -> Result {
-        if self.detach && self.share_streams {
-            return Err(Failure::invalid(
-                "`exec` runs its command here: use `run --detach` with a workflow",
-            ));
-        }
         let cancel = cancel_on_signal()?;
         let recorder = self.record.as_deref().map(Recorder::new).transpose()?.map(Arc::new);
         let mut run = self.sit(store, &cancel, recorder.as_ref(), work)?;
@@ -124,10 +119,8 @@ impl Sitting {
         let goes_on = self.detach && run.status == RunStatus::Waiting;
         let status = if goes_on { RunStatus::Running } else { run.status };
         // A closed pipe must not turn a failed run into exit 0.
-        match printed.map_err(Failure::from) {
-            Ok(()) | Err(Failure::ClosedPipe) => Ok(exit_code(status)),
-            Err(failure) => Err(failure),
-        }
+        ui::unless_closed(printed)?;
+        Ok(exit_code(status))
     }
 
     fn sit(

@@ -1,6 +1,6 @@
 //! All that a user can type, set or meet is in the manual.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use clap::{Command, CommandFactory};
 use sekisho_protocol::{Json, code};
@@ -51,6 +51,22 @@ fn every_command_is_documented_and_each_flag_beside_a_command_that_takes_it() {
         let is_there = pages.iter().any(|page| page.contains(command) && page.contains(&*flag));
         (!is_there).then(|| format!("{command} {flag}"))
     });
+}
+
+#[test]
+fn every_argument_has_help_and_a_flag_looks_the_same_in_every_command() {
+    let cli = Cli::command();
+    let mut looks = HashMap::new();
+    for command in with_subcommands(&cli) {
+        for argument in command.get_arguments() {
+            let place = format!("{} {}", command.get_name(), argument.get_id());
+            assert!(argument.get_help().is_some(), "{place}");
+            if let Some(flag) = argument.get_long() {
+                let look = (argument.get_short(), argument.get_value_names());
+                assert_eq!(*looks.entry(flag).or_insert(look), look, "{place}");
+            }
+        }
+    }
 }
 
 #[test]

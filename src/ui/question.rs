@@ -44,7 +44,7 @@ fn file_text(store: &Store, file: &FileRef) -> Result<String> {
     }
     let text = String::from_utf8(bytes).ok().filter(|text| text.len() as u64 == file.size);
     Ok(text.unwrap_or_else(|| {
-        "(too large or not text: `sekisho inbox --save FOLDER` gives you a copy)".to_owned()
+        "(too large or not text: `sekisho inbox --out DIR` gives you a copy)".to_owned()
     }))
 }
 

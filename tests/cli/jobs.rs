@@ -320,6 +320,10 @@ fn exec_runs_one_command_with_our_streams_and_publishes_what_it_staged() {
     assert_eq!(project.read("out/latest/exec/note"), "${{ run.id }}\n");
     assert_eq!(project.show()["status"], "succeeded");
     assert_eq!(project.sekisho(&["exec", "--", "true"]).exits(0).stderr, "");
+    project
+        .sekisho(&["exec", "--detach", "--json", "--", "true"])
+        .exits(2)
+        .says("runs its command here");
     project.sekisho(&["exec", "--timeout", "200ms", "--", "sleep", "60"]).exits(1).says("timeout");
     let mut writer = project.command(&["exec", "--write", "--", "touch", "wanted"]);
     Started::new(writer.current_dir(project.path("flow"))).finish().exits(0);

@@ -82,6 +82,7 @@ fn runs_are_filtered_and_added_up() {
     for (filter, count) in [
         (&["--workflow", "dear"][..], 2),
         (&["--status", "Failed,over-budget"], 1),
+        (&["--workflow", "broken.yaml"], 1),
         (&["--key", "monday"], 1),
         (&["--since", "1d", "--status", "succeeded"], 2),
         (&["--since", started], 2),

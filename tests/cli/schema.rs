@@ -269,4 +269,6 @@ fn the_published_schemas_are_current() {
         printed == published,
         "run `sekisho schema show --messages > docs/messages.schemas.json`"
     );
+    let syntax = schema(&Project::new(""), &["show", "--workflow-syntax"]).exits(0).json();
+    assert_eq!(syntax, sekisho_workflow::json_schema());
 }

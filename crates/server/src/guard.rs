@@ -149,7 +149,7 @@ impl Guard {
         };
         written.parse().ok().filter(|host| !written.contains('@') && is_own(host)).ok_or_else(|| {
             Code::Foreign.because(format!(
-                "this server is not known as `{written:.100}`: if it should be, start it with `--host NAME`"
+                "this server is not known as `{written:.100}`: if it should be, start it with `--allow-host NAME`"
             ))
         })
     }

@@ -26,7 +26,7 @@ pub(super) struct Args {
     #[command(flatten)]
     place: Place,
     /// Exit 1 unless this is proven
-    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', ignore_case = true)]
     require: Vec<Requirement>,
     /// Print the answer as JSON
     #[arg(long)]

@@ -17,7 +17,7 @@ pub(super) struct Args {
     #[arg(long)]
     workflow: Option<String>,
     /// The span of time that a line covers
-    #[arg(long, default_value = "day")]
+    #[arg(long, value_name = "PERIOD", default_value = "day", ignore_case = true)]
     by: Period,
     /// Print a line of JSON for each
     #[arg(long)]

@@ -22,7 +22,7 @@ use crate::{
 #[derive(clap::Args)]
 pub(super) struct Place {
     /// The workflow file, or the folder, that has `schemas` beside it
-    #[arg(long, short, value_name = "PATH", default_value = ".")]
+    #[arg(long, default_value = ".")]
     pub workflow: PathBuf,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Place {
 #[derive(clap::Args)]
 pub(super) struct PlaceOrPath {
     /// The same as --workflow
-    #[arg(conflicts_with = "workflow")]
+    #[arg(value_name = "WORKFLOW", conflicts_with = "workflow")]
     path: Option<PathBuf>,
     #[command(flatten)]
     place: Place,

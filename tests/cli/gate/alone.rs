@@ -148,3 +148,25 @@ fn a_mistake_in_its_settings_stops_it_at_the_start() {
         .says("line 1 is not");
     assert_eq!(project.read("notes.txt"), "my notes");
 }
+
+#[test]
+fn exec_takes_the_same_config_and_neither_takes_a_workflow() {
+    let mock = MockProvider::sequence([Reply::text("hi")]);
+    let exec = ["exec", "--config", "gate.yaml", "--json", "--", "true"];
+    let config = "providers: { lab: { api: openai, base_url: 'http://127.0.0.1:1/v1' } }\n\
+                  budget: { max_cost: 0.5, margin: { percent: 9 }, price: { input: 1, output: 2 } }";
+    let project = configured(config, &mock);
+
+    project.sekisho(&exec).exits(0);
+
+    let started = project.list("messages").swap_remove(0);
+    let written = started["payload"]["definitions"]["exec.json"].as_str().unwrap();
+    let workflow: serde_json::Value = serde_json::from_str(written).unwrap();
+    assert_eq!(workflow["budget"]["max_cost"], 0.5);
+    assert_eq!(workflow["jobs"]["exec"]["providers"][0], "lab");
+
+    project.write("gate.yaml", "jobs: { a: { run: make, budget: { max_cost: 1 } } }");
+    for command in [&exec[..], &COMMAND] {
+        project.sekisho(command).exits(2).says("unknown field `jobs`");
+    }
+}

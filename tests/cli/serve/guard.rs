@@ -63,13 +63,13 @@ fn a_chosen_token_is_long_enough_and_never_printed() {
 #[test]
 fn foreign_hosts_and_origins_are_refused_even_with_the_token() {
     let server_of = Project::new(REVIEW);
-    let server = server_of.serve(&["--host", "ops.example"]);
+    let server = server_of.serve(&["--allow-host", "ops.example"]);
     let with = |headers: &[(&str, &str)]| server.get_with("/api/runs", headers);
 
     for host in
         ["evil.example", "localhost.evil.example", "192.0.2.1", "evil.example@localhost", ""]
     {
-        with(&[("host", host)]).fails(403, "foreign").says("--host");
+        with(&[("host", host)]).fails(403, "foreign").says("--allow-host");
     }
     let own = format!("http://{}", server.address);
     for origin in
