@@ -291,6 +291,6 @@ fn describe_worker(worker: sekisho_store::Offer) -> Finding {
         version if version != env!("CARGO_PKG_VERSION") => Status::Missing
             .because(format!("{name} has version {version}"), "to give it these runs, upgrade it"),
         _ if slots == 0 => Ok(format!("{name}, draining")),
-        _ => Ok(format!("{name}, {slots} job(s) at once, labels [{labels}]")),
+        _ => Ok(format!("{name}, {} at once, labels [{labels}]", text::counted(slots, "job"))),
     }
 }

@@ -64,7 +64,7 @@ impl Args {
     }
 
     fn print(&self, store: &Store, run: &Run, task: &TaskState) -> Result<()> {
-        let what = closing::matter(task);
+        let what = sekisho_insight::matter(task);
         ui::print(format_args!(
             "run {} of {}, {} ({}): {what}",
             run.id,

@@ -82,7 +82,7 @@ fn print(list: RunList, totals: bool) -> std::io::Result<()> {
         });
         ui::print_table(["RUN", "WORKFLOW", "STATUS", "STARTED", "SPENT", "KEY"], rows)?;
     }
-    let count = format!("\n{} run(s) in all", list.total);
+    let count = format!("\n{} in all", text::counted(list.total, "run"));
     ui::print(text::joined([&*count, &text::spend(list.spend)], ": "))
 }
 

@@ -1,18 +1,14 @@
 use std::process::ExitCode;
 
-use sekisho_engine::{JobState, Phase, Run, TaskState};
-use sekisho_insight::History;
+use sekisho_engine::{Phase, Run, TaskState};
+use sekisho_insight::{History, outcome, status};
 use sekisho_protocol::{Evidence, Usage};
 use sekisho_runner::run_json;
 
 use super::{RunName, until_exit};
 use crate::{
     error::Result,
-    ui::{
-        self,
-        closing::{self, closing},
-        progress, text,
-    },
+    ui::{self, closing::closing, progress, text},
 };
 
 const MAX_DETAIL_CHARACTERS: usize = 100;
@@ -47,11 +43,8 @@ impl Args {
             "{}, started {started}, with the `{}` sandbox\n",
             run.start.workflow, run.sandbox
         ))?;
-        let tasks = run.jobs.values().flat_map(|job| job.tasks().map(move |task| (job, task)));
-        ui::print_table(
-            ["JOB", "STATUS", "TOOK", "OUTCOME"],
-            tasks.map(|(job, task)| row(run, job, task)),
-        )?;
+        let rows = run.tasks().map(|task| row(run, task));
+        ui::print_table(["JOB", "STATUS", "TOOK", "OUTCOME"], rows)?;
         let claims: Vec<_> = run.tasks().flat_map(claims).collect();
         if !claims.is_empty() {
             ui::print("")?;
@@ -62,33 +55,7 @@ impl Args {
     }
 }
 
-fn row(run: &Run, job: &JobState, task: &TaskState) -> [String; 4] {
-    let status =
-        if task.name.item.is_some() { run.status_of_task(task) } else { run.status_of(job) };
-    let face = run.face_of(job);
-    let outcome = match &task.phase {
-        _ if face.name.job != task.name.job => format!("in the place of {}", face.name),
-        Phase::Succeeded(accepted) => {
-            let names = accepted.files.iter().map(|file| &*file.name);
-            text::joined(
-                names.chain([&*text::one_line(
-                    &text::value(&accepted.result),
-                    MAX_DETAIL_CHARACTERS,
-                )]),
-                ", ",
-            )
-        }
-        Phase::Gathered | Phase::FannedOut => {
-            format!(
-                "{} of {}",
-                job.items.values().filter(|item| item.has_succeeded()).count(),
-                job.items.len()
-            )
-        }
-        Phase::Skipped(_) if !job.items.is_empty() => format!("{} call(s)", job.items.len()),
-        Phase::Skipped(because) => sekisho_insight::why_skipped(because),
-        _ => closing::matter(task),
-    };
+fn row(run: &Run, task: &TaskState) -> [String; 4] {
     let took = match task.reused_from {
         Some(earlier) => format!("reused from {earlier}"),
         None if task.ended_at.is_some() || task.phase == Phase::Running => {
@@ -98,9 +65,9 @@ fn row(run: &Run, job: &JobState, task: &TaskState) -> [String; 4] {
     };
     [
         task.name.to_string(),
-        status.to_string(),
+        status(run, task).to_string(),
         took,
-        text::one_line(&outcome, MAX_DETAIL_CHARACTERS),
+        text::one_line(&outcome(run, task, text::value), MAX_DETAIL_CHARACTERS),
     ]
 }
 

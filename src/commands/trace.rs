@@ -1,6 +1,6 @@
 use std::{collections::HashMap, process::ExitCode};
 
-use sekisho_insight::{History, Node, Step, why_skipped};
+use sekisho_insight::{History, Node, Step};
 use sekisho_protocol::{Spend, TaskName};
 
 use super::{RunName, until_exit};
@@ -44,45 +44,18 @@ impl Args {
 
 fn row(node: &Node, parent: Option<&Node>, start: jiff::Timestamp) -> [String; 7] {
     let task = node.task.as_ref().map(TaskName::to_string).unwrap_or_default();
-    let (name, status, detail) = match &node.step {
-        Step::Run { workflow, status } => {
-            (workflow.clone(), status.to_string(), format!("run {}", node.id.run))
-        }
-        Step::Attempt {
-            status,
-            round,
-            attempt,
-            model,
-            fallback,
-            reused_from,
-            decided_by,
-            refusal,
-        } => {
-            let notes = [
-                (*round > 1).then(|| format!("round {round}")),
-                (*attempt > 1).then(|| format!("attempt {attempt}")),
-                fallback.as_ref().map(|job| format!("by {job}")),
-                model.clone(),
-                reused_from.map(|run| format!("reused from {run}")),
-                decided_by.as_ref().map(|person| format!("decided by {person}")),
-                refusal.as_deref().map(text::refusal),
-            ];
-            (task, status.to_string(), notes.into_iter().flatten().collect::<Vec<_>>().join(", "))
-        }
-        Step::FanOut { status, items } => (task, status.to_string(), format!("{items} item(s)")),
-        Step::Send { position, send } => {
-            let counts = send.input_tokens.zip(send.output_tokens);
-            let counts = counts.map(|(input, output)| format!("{input} in, {output} out"));
-            let what = send.reason.clone().or(counts).unwrap_or_default();
-            let detail = text::joined([&*send.model_name().to_string(), &what], ", ");
-            (format!("send {position}"), send.outcome.to_string(), detail)
-        }
-        Step::Skipped { because } => (task, "skipped".to_owned(), why_skipped(because)),
-        Step::Refused { refusal } => {
-            (task, refusal.origin.job_status().to_string(), text::refusal(refusal))
-        }
-        Step::SentBack { to } => (task, "sent back".to_owned(), format!("to {to}")),
-        Step::Resumed => ("resumed".to_owned(), String::new(), String::new()),
+    let (name, status) = match &node.step {
+        Step::Run { workflow, status } => (workflow.clone(), status.to_string()),
+        Step::Attempt { status, .. } | Step::FanOut { status, .. } => (task, status.to_string()),
+        Step::Send { position, send } => (format!("send {position}"), send.outcome.to_string()),
+        Step::Skipped { .. } => (task, "skipped".to_owned()),
+        Step::Refused { refusal } => (task, refusal.origin.job_status().to_string()),
+        Step::SentBack { .. } => (task, "sent back".to_owned()),
+        Step::Resumed => ("resumed".to_owned(), String::new()),
+    };
+    let detail = match &node.step {
+        Step::Run { .. } => format!("run {}", node.id.run),
+        step => step.notes().join(", "),
     };
     let branch = match parent {
         Some(parent) if parent.indent == node.indent => "then ",

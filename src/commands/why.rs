@@ -1,8 +1,6 @@
 use std::{fmt::Write, path::Path, process::ExitCode};
 
-use sekisho_insight::{
-    Cause, Contribution, Edit, Finding, Fix, History, Provenance, Why, shell_word,
-};
+use sekisho_insight::{Cause, Contribution, Edit, Finding, Fix, History, Provenance, Why};
 use sekisho_protocol::{FileRef, TaskName};
 
 use super::{open_store, until_exit};
@@ -115,7 +113,7 @@ fn labelled(lines: &mut String, label: &str, text: &str) {
 /// From the current folder, if it is within it.
 fn near(file: &str) -> String {
     let here = std::env::current_dir().unwrap_or_default();
-    shell_word(Path::new(file).strip_prefix(here).unwrap_or(Path::new(file)).display())
+    text::shell_word(Path::new(file).strip_prefix(here).unwrap_or(Path::new(file)).display())
 }
 
 fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {

@@ -1,6 +1,7 @@
 //! How a run stands, why, and the command to type next.
 
 use sekisho_engine::{Phase, Run, TaskState, Wait};
+use sekisho_insight::{matter, worker_command};
 use sekisho_protocol::RunStatus;
 
 use super::text::{self, shell_word};
@@ -80,22 +81,6 @@ fn next(commands: &[String]) -> String {
     lines.join("\n")
 }
 
-/// What a task that waits or was refused is about.
-pub(crate) fn matter(task: &TaskState) -> String {
-    match task.awaited_labels() {
-        Some([]) => return "no worker is running".to_owned(),
-        Some(labels) => return format!("no worker has the label `{}`", labels.join("` and `")),
-        None => {}
-    }
-    match (&task.refusal, &task.phase) {
-        (Some(refusal), _) => text::refusal(refusal),
-        (None, Phase::Waiting(Wait::Resolution)) => {
-            "the Runner died while this job was running".to_owned()
-        }
-        (None, _) => task.question().unwrap_or_default().to_owned(),
-    }
-}
-
 /// One task that keeps the run from going on.
 fn stop(run: &Run, task: &TaskState) -> String {
     let status = task.status();
@@ -111,8 +96,7 @@ fn stop(run: &Run, task: &TaskState) -> String {
 fn commands(run: &Run, task: &TaskState) -> Vec<String> {
     let id = run.id;
     if let Some(labels) = task.awaited_labels() {
-        let flags = labels.iter().map(|label| format!(" --label {}", shell_word(label)));
-        return vec![format!("sekisho worker{}", flags.collect::<String>())];
+        return vec![worker_command(labels)];
     }
     match task.phase {
         Phase::Waiting(Wait::Parked(_)) => vec![format!("sekisho resume {id}")],

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use sekisho_engine::{Phase, Run, TaskState};
-use sekisho_insight::why_skipped;
+use sekisho_insight::{matter, why_skipped};
 use sekisho_protocol::{Body, Decision, Event, Message, Requeue, TaskName};
 use sekisho_runner::Observer;
 
@@ -82,13 +82,9 @@ impl Live {
         let tasks = self.running.iter().take(MAX_LIVE_LINES).filter_map(|name| run.task(name));
         let mut area: Vec<_> =
             tasks.map(|task| row("running", &task.name, &figures(run, task))).collect();
-        let total = [&*text::elapsed(run.started_at, Timestamp::now()), &text::spend(run.spend)]
-            .map(str::to_owned);
-        area.push(format!(
-            "{} running, {}",
-            self.running.len(),
-            text::joined(total.iter().map(|it| &**it), ", ")
-        ));
+        let running = format!("{} running", self.running.len());
+        let elapsed = text::elapsed(run.started_at, Timestamp::now());
+        area.push(text::joined([&*running, &elapsed, &text::spend(run.spend)], ", "));
         self.area.set_message(if has_ended {
             String::new()
         } else {
@@ -164,7 +160,7 @@ fn line(run: &Run, message: &Message, is_live: bool) -> Option<String> {
                 ("succeeded", format!("{succeeded} of {total}"))
             }
             Event::CallRefused { refusal } => ("no call", text::refusal(refusal)),
-            Event::AwaitsWorker { .. } => ("waiting", super::closing::matter(run.task(name)?)),
+            Event::AwaitsWorker { .. } => ("waiting", matter(run.task(name)?)),
             Event::Requeued { because: Requeue::Lost } => {
                 ("again", "its worker was lost".to_owned())
             }

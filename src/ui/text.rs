@@ -1,15 +1,8 @@
 //! Short forms of values, and text made harmless for a terminal.
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
-pub(crate) use sekisho_insight::{
-    shell_word,
-    text::{cell, inert, inert_json, one_line},
-};
-use sekisho_protocol::{Refusal, Spend, Value};
-
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
+pub(crate) use sekisho_insight::text::*;
+use sekisho_protocol::{Spend, Value};
 
 pub(crate) fn indented(text: &str, by: usize) -> String {
     text.lines().map(|line| format!("{:by$}{line}", "")).collect::<Vec<_>>().join("\n")
@@ -18,10 +11,6 @@ pub(crate) fn indented(text: &str, by: usize) -> String {
 /// A string as it is, and anything else as JSON.
 pub(crate) fn value(value: &Value) -> String {
     value.scalar_text().unwrap_or_else(|| value.to_json().to_string())
-}
-
-pub(crate) fn refusal(refusal: &Refusal) -> String {
-    format!("{} ({}): {}", refusal.code, refusal.origin, refusal.reason)
 }
 
 pub(crate) fn elapsed(from: Timestamp, to: Timestamp) -> String {
@@ -42,9 +31,4 @@ pub(crate) fn spend(spend: Spend) -> String {
     } else {
         format!("{} tokens, {:.4}", spend.tokens, spend.cost)
     }
-}
-
-/// The parts that are not empty.
-pub(crate) fn joined<'a>(parts: impl IntoIterator<Item = &'a str>, separator: &str) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
 }

@@ -97,7 +97,7 @@ fn runs_are_filtered_and_added_up() {
     assert_eq!(runs(&["--totals"])[0], total);
     let printed = project.sekisho(&["runs", "-n", "1"]).stdout;
     assert!(
-        printed.contains(&format!("3 run(s) in all: 2200 tokens, ${:.4}", 2.0 * cost)),
+        printed.contains(&format!("3 runs in all: 2200 tokens, ${:.4}", 2.0 * cost)),
         "{printed}"
     );
     project.sekisho(&["runs", "--since", "lately"]).exits(2).says("such as `12h`");

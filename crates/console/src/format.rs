@@ -2,19 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use maud::{Markup, html};
+pub(crate) use sekisho_insight::text::{counted, number};
 use sekisho_protocol::Usd;
-
-/// `12,345`.
-pub(crate) fn number(value: impl TryInto<u64>) -> String {
-    let digits = value.try_into().unwrap_or(u64::MAX).to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    groups.collect::<Vec<_>>().join(",")
-}
-
-/// `1 run`, `2 runs`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
-}
 
 /// To the cent, unless it is less than a dollar.
 pub(crate) fn money(amount: Usd) -> String {

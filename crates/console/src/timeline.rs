@@ -2,8 +2,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
-use sekisho_engine::{Phase, TaskState, Wait};
-use sekisho_insight::{History, text::one_line, why_skipped};
+use sekisho_engine::{Phase, TaskState};
+use sekisho_insight::{History, outcome, text::one_line};
 use sekisho_protocol::{Body, Event, JobStatus, Spend, Value};
 use serde::Deserialize;
 
@@ -153,7 +153,11 @@ impl<'a> View<'a> {
         let name = &task.name;
         let own_name = name.item.as_deref().or(name.job.rsplit('/').next()).unwrap_or_default();
         let took: SignedDuration = spans.iter().map(|span| span.to.duration_since(span.from)).sum();
-        let (spend, outcome) = (self.spend(task), one_line(&self.outcome(task), OUTCOME_WIDTH));
+        let spend = self.spend(task);
+        let mut outcome = one_line(&outcome(self.run, task, gist), OUTCOME_WIDTH);
+        if matches!(task.phase, Phase::Skipped(_)) {
+            outcome.retain(|character| character != '`');
+        }
         html! {
             tr.item[*is_nested] data-key=(name.to_string()) {
                 th scope="row" { div.named {
@@ -173,31 +177,6 @@ impl<'a> View<'a> {
                     (link(job, format!("and {} more", number(*more))))
                 } }
             }
-        }
-    }
-
-    /// What came of a task, or what it waits for, in a few words.
-    fn outcome(&self, task: &TaskState) -> String {
-        let job = &self.run.jobs[&task.name.job];
-        let items = self.items(task).count();
-        match (&task.phase, &task.refusal) {
-            (Phase::Succeeded(accepted), _) => {
-                let files = accepted.files.iter().take(8).map(|file| file.name.clone());
-                let parts = files.chain(Some(gist(&accepted.result)).filter(|it| !it.is_empty()));
-                parts.collect::<Vec<_>>().join(", ")
-            }
-            (_, Some(refusal)) => format!("{}: {}", refusal.code, refusal.reason),
-            (Phase::Gathered | Phase::FannedOut, _) => {
-                let succeeded = self.items(task).filter(|item| item.has_succeeded()).count();
-                format!("{} of {} succeeded", number(succeeded), number(items))
-            }
-            (Phase::Skipped(_), _) if items > 0 => counted(items, "call"),
-            (Phase::Skipped(_), _) if self.run.face_of(job).name.job != task.name.job => {
-                format!("in the place of {}", self.run.face_of(job).name)
-            }
-            (Phase::Skipped(because), _) => why_skipped(because).replace('`', ""),
-            (Phase::Waiting(Wait::Resolution), _) => "it may have taken effect".to_owned(),
-            _ => task.question().unwrap_or_default().to_owned(),
         }
     }
 }

@@ -86,10 +86,7 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn status(&self, task: &TaskState) -> JobStatus {
-        match task.name.item {
-            Some(_) => self.run.status_of_task(task),
-            None => self.run.status_of(&self.run.jobs[&task.name.job]),
-        }
+        sekisho_insight::status(self.run, task)
     }
 
     /// A job's items. An item has none.

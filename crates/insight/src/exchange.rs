@@ -6,7 +6,7 @@ use sekisho_protocol::{Body, Event, Message, MessageId, SendRecord, TaskName};
 use sekisho_runner::{Error, Store};
 use serde::Serialize;
 
-use crate::{History, Turn, readable};
+use crate::{History, Turn, readable, text::counted};
 
 /// A send, as its latest record has it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -40,9 +40,9 @@ pub fn sends(run: &Run) -> impl Iterator<Item = Sent> {
 /// `position` is that of a [`Sent`].
 pub fn exchange(store: &Store, run: &Run, position: usize) -> Result<Exchange, Error> {
     let sent = position.checked_sub(1).and_then(|index| sent(run, index)).ok_or_else(|| {
-        let (id, count) = (run.id, run.sends.len());
+        let (id, count) = (run.id, counted(run.sends.len(), "send"));
         Error::Invalid(format!(
-            "run {id} has {count} send(s), and no send {position}: `sekisho sends {id}` lists them"
+            "run {id} has {count}, and no send {position}: `sekisho sends {id}` lists them"
         ))
     })?;
     let bodies = store.bodies(run, sent.attempt, sent.send.number)?;

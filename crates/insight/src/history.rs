@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::OnceLock};
 
-use sekisho_engine::{Run, TaskState};
+use sekisho_engine::Run;
 use sekisho_protocol::{Body, Message, MessageId, RunId, Task, TaskName};
 use sekisho_runner::{Error, Store};
 
@@ -50,14 +50,6 @@ impl History {
             by_task
         });
         by_task.get(task).into_iter().flatten().map(|&position| &self.messages[position])
-    }
-
-    /// The task that a person means by `name`, or an error that says where to look it up.
-    pub fn task(&self, name: &TaskName) -> Result<&TaskState, Error> {
-        let id = self.run.id;
-        self.run.task(name).ok_or_else(|| {
-            Error::Invalid(format!("run {id} has no job `{name}`: `sekisho show {id}` lists them"))
-        })
     }
 
     pub(crate) fn cause_of(&self, message: &Message) -> Option<&Message> {

@@ -12,6 +12,7 @@ pub mod inbox;
 mod provenance;
 mod readable;
 mod runs;
+mod standing;
 pub mod text;
 mod trace;
 mod why;
@@ -22,8 +23,8 @@ pub use history::History;
 pub use provenance::{Contribution, Input, Provenance, why_file, why_path};
 pub use readable::Turn;
 pub use runs::{RunList, RunQuery, WorkflowTotal, runs};
+pub use standing::{matter, outcome, status, task_named, why_skipped};
 pub use trace::{Node, Step, Trace, trace};
 pub use why::{
-    Cause, Consequence, Edit, Finding, FindingKind, Fix, Layer, Why, decisions, shell_word, why,
-    why_skipped,
+    Cause, Consequence, Edit, Finding, FindingKind, Fix, Layer, Why, decisions, why, worker_command,
 };

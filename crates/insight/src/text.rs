@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use sekisho_protocol::Refusal;
+
 /// A terminal would act on it, or it would reorder the text around it.
 fn is_active(c: char) -> bool {
     (c.is_control() && c != '\n' && c != '\t')
@@ -59,6 +61,37 @@ pub fn one_line(text: &str, width: usize) -> String {
     let mut line: String = characters.by_ref().take(width).collect();
     line.extend(characters.next().map(|_| '…'));
     inert(&line).into_owned()
+}
+
+/// `12,345`.
+pub fn number(value: impl TryInto<u64>) -> String {
+    let digits = value.try_into().unwrap_or(u64::MAX).to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
+/// `1 run`, `2 runs`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = number(count);
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// The parts that are not empty.
+pub fn joined<'a>(parts: impl IntoIterator<Item = &'a str>, separator: &str) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
+}
+
+pub fn refusal(refusal: &Refusal) -> String {
+    format!("{} ({}): {}", refusal.code, refusal.origin, refusal.reason)
+}
+
+/// As one word of a command that the user is told to type.
+pub fn shell_word(word: impl ToString) -> String {
+    let word = word.to_string();
+    if !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c)) {
+        return word;
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 #[cfg(test)]

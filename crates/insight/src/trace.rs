@@ -11,7 +11,11 @@ use sekisho_protocol::{
 use sekisho_runner::Error;
 use serde::Serialize;
 
-use crate::History;
+use crate::{
+    History, task_named,
+    text::{self, counted},
+    why_skipped,
+};
 
 /// Past this, a deep tree is drawn no further to the right. `parent` stays exact.
 const MAX_INDENT: u32 = 16;
@@ -89,9 +93,49 @@ pub enum Step {
     Resumed,
 }
 
+impl Step {
+    /// What there is to say of it, besides its name and status.
+    pub fn notes(&self) -> Vec<String> {
+        match self {
+            Self::Run { .. } | Self::Resumed => Vec::new(),
+            Self::Attempt {
+                round,
+                attempt,
+                model,
+                fallback,
+                reused_from,
+                decided_by,
+                refusal,
+                ..
+            } => {
+                let notes = [
+                    (*round > 1).then(|| format!("round {round}")),
+                    (*attempt > 1).then(|| format!("attempt {attempt}")),
+                    fallback.as_ref().map(|job| format!("by its fallback {job}")),
+                    model.clone(),
+                    reused_from.map(|run| format!("reused from {run}")),
+                    decided_by.as_ref().map(|person| format!("decided by {person}")),
+                    refusal.as_deref().map(text::refusal),
+                ];
+                notes.into_iter().flatten().collect()
+            }
+            Self::FanOut { items, .. } => vec![counted(*items, "item")],
+            Self::Send { send, .. } => {
+                let counts = send.input_tokens.zip(send.output_tokens);
+                let counts = counts.map(|(input, output)| format!("{input} in, {output} out"));
+                let model = send.model_name().to_string();
+                [model].into_iter().chain(send.reason.clone().or(counts)).collect()
+            }
+            Self::Skipped { because } => vec![why_skipped(because)],
+            Self::Refused { refusal } => vec![text::refusal(refusal)],
+            Self::SentBack { to } => vec![format!("to {to}")],
+        }
+    }
+}
+
 /// With `from`, only the nodes of that job or item, and what is within them.
 pub fn trace(history: &History, from: Option<&TaskName>) -> Result<Trace, Error> {
-    from.map(|name| history.task(name)).transpose()?;
+    from.map(|name| task_named(&history.run, name)).transpose()?;
     let mut tree = Tree { history, branches: Vec::new(), homes: Vec::new(), open: HashMap::new() };
     history.messages.iter().for_each(|message| tree.add(message));
     tree.settle();

@@ -50,11 +50,11 @@ pub(crate) struct Failure {
 }
 
 impl Code {
-    pub fn because(self, message: impl ToString) -> Error {
+    pub(crate) fn because(self, message: impl ToString) -> Error {
         Error { code: self, message: message.to_string() }
     }
 
-    pub fn status(self) -> StatusCode {
+    pub(crate) fn status(self) -> StatusCode {
         match self {
             Self::Malformed => StatusCode::BAD_REQUEST,
             Self::Unauthorized => StatusCode::UNAUTHORIZED,

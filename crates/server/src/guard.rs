@@ -218,7 +218,7 @@ fn sign_in_form() -> Response {
 }
 
 fn is_for_programs(uri: &Uri) -> bool {
-    matches!(uri.path().split('/').nth(1), Some("api" | "mcp"))
+    uri.path().split('/').nth(1) == Some("api")
 }
 
 fn is_origin_of(host: &Authority, origin: &str) -> bool {

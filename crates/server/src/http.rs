@@ -2,7 +2,7 @@
 
 use std::{io, net::TcpListener, sync::Arc, time::Duration};
 
-use axum::{Router, extract::DefaultBodyLimit, middleware, serve::Listener};
+use axum::{Router, middleware, serve::Listener};
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -12,7 +12,6 @@ use tokio::sync::Semaphore;
 
 use crate::{Guard, Service, api, guard, pages, scheduler};
 
-pub(crate) const MAX_BODY_BYTES: usize = 32 << 20;
 /// Further ones wait to be accepted.
 const MAX_CONNECTIONS: usize = 768;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -23,7 +22,6 @@ fn router(service: Service, guard: Guard) -> Router {
     Router::new()
         .merge(api::routes())
         .merge(pages::routes())
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(Arc::new(guard), guard::keep))
         .with_state(service)
 }

@@ -17,4 +17,5 @@ mod service;
 pub use error::{Code, Error, Result};
 pub use guard::{Guard, TOKEN_VARIABLE, Token};
 pub use http::serve;
-pub use service::{Config, Served, Service, Start, Started, Update, Upload};
+pub use service::{Config, Service};
+pub(crate) use service::{Served, Start, Started, Update};

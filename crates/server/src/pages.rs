@@ -151,7 +151,7 @@ async fn workflow(State(service): State<Service>, Asked(Named { name }): Asked<N
 
 fn offered<'a>(
     store: &Store,
-    Served { name, file, plan, .. }: &'a Served,
+    Served { name, file, plan }: &'a Served,
 ) -> crate::Result<Offered<'a>> {
     let filter =
         RunFilter { workflow: Some(name), limit: Some(LATEST_RUNS), ..RunFilter::default() };

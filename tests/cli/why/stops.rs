@@ -285,7 +285,7 @@ fn a_model_that_cannot_keep_to_its_schema() {
     Why::stopped(&project, 1)
         .is("name", "task", "schema_violation")
         .says("violation  the result breaks its schema")
-        .says("told what was wrong 1 time(s)")
+        .says("told what was wrong 1 time\n")
         .says("--show 2")
         .follow(0);
 }

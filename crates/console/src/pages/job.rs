@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use sekisho_engine::{Phase, Run, TaskState};
-use sekisho_insight::{History, text::one_line, why, why_skipped};
+use sekisho_insight::{History, task_named, text::one_line, why, why_skipped};
 use sekisho_protocol::{FileRef, JobStatus, Spend, TaskName};
 use sekisho_runner::{Error, Store};
 
@@ -30,7 +30,7 @@ pub fn job(
     attempt: Option<u64>,
     listing: Listing,
 ) -> Result<String, Error> {
-    let (view, task) = (View::live(store, &history.run), history.task(name)?);
+    let (view, task) = (View::live(store, &history.run), task_named(&history.run, name)?);
     let (run, title) = (view.run, name.to_string());
     let around = view.around(name).map(|outer| (outer.to_string(), url::job(run.id, outer)));
     let trail = [("Runs".to_owned(), url::runs()), (view.name(), url::run(run.id))];

@@ -1,13 +1,13 @@
 //! The causal tree.
 
 use maud::{Markup, html};
-use sekisho_insight::{History, Node, Step, text::one_line, trace, why_skipped};
-use sekisho_protocol::{JobStatus, Refusal, Spend};
+use sekisho_insight::{History, Node, Step, text::one_line, trace};
+use sekisho_protocol::{JobStatus, Spend};
 use sekisho_runner::{Error, Store};
 
 use super::run::Tab;
 use crate::{
-    format::{counted, elapsed, money, number},
+    format::{elapsed, money, number},
     parts::{Paging, card, scrolling},
     scale::Scale,
     status::Look,
@@ -17,6 +17,7 @@ use crate::{
 };
 
 const ROWS: usize = 250;
+const NOTE_WIDTH: usize = 240;
 
 pub fn tree(store: &Store, history: &History, page: usize) -> Result<String, Error> {
     let view = View::live(store, &history.run);
@@ -46,60 +47,31 @@ impl View<'_> {
     fn twig(&self, node: &Node, scale: &Scale) -> Markup {
         let task = node.task.as_ref();
         let named = || html! { @if let Some(task) = task { (self.task_link(task)) } };
-        let (look, name, note): (Look, _, _) = match &node.step {
-            Step::Run { workflow, status } => {
-                ((*status).into(), html! { (workflow) }, "the run".into())
-            }
-            Step::Attempt {
-                status,
-                round,
-                attempt,
-                model,
-                fallback,
-                reused_from,
-                decided_by,
-                refusal,
-            } => {
-                let notes = [
-                    (*round > 1).then(|| format!("round {round}")),
-                    (*attempt > 1).then(|| format!("attempt {attempt}")),
-                    fallback.as_ref().map(|job| format!("by its fallback {job}")),
-                    reused_from.map(|run| format!("reused from {run}")),
-                    decided_by.as_ref().map(|by| format!("decided by {by}")),
-                    refusal.as_deref().map(refused).or_else(|| model.clone()),
-                ];
-                let name = match task.filter(|_| self.is_live()) {
-                    Some(task) => link(Some(url::attempt(task, node.id)), task.to_string()),
-                    None => named(),
-                };
-                (
-                    (*status).into(),
-                    name,
-                    notes.into_iter().flatten().collect::<Vec<_>>().join(" · "),
-                )
-            }
-            Step::FanOut { status, items } => ((*status).into(), named(), counted(*items, "item")),
+        let (look, name): (Look, _) = match &node.step {
+            Step::Run { workflow, status } => ((*status).into(), html! { (workflow) }),
+            Step::Attempt { status, .. } => match task.filter(|_| self.is_live()) {
+                Some(task) => {
+                    ((*status).into(), link(Some(url::attempt(task, node.id)), task.to_string()))
+                }
+                None => ((*status).into(), named()),
+            },
+            Step::FanOut { status, .. } => ((*status).into(), named()),
             Step::Send { position, send } => {
-                let name = link(
-                    self.if_live(url::send(self.run.id, *position)),
-                    format!("Send {position}"),
-                );
-                let note = [Some(&send.model), send.reason.as_ref()].into_iter().flatten();
-                let note = note.map(|it| one_line(it, 200)).collect::<Vec<_>>().join(" · ");
-                (Look::from(send.outcome).among_jobs(), html! { span.send { (name) } }, note)
+                let url = self.if_live(url::send(self.run.id, *position));
+                let name = html! { span.send { (link(url, format!("Send {position}"))) } };
+                (Look::from(send.outcome).among_jobs(), name)
             }
-            Step::Skipped { because } => (
-                JobStatus::Skipped.into(),
-                named(),
-                format!("skipped: {}", why_skipped(because).replace('`', "")),
-            ),
-            Step::Refused { refusal } => {
-                (refusal.origin.job_status().into(), named(), refused(refusal))
-            }
-            Step::SentBack { to } => {
-                (Look::turn("sent back"), named(), format!("sent the work back to {to}"))
-            }
-            Step::Resumed => (Look::turn("resumed"), html! { "Resumed" }, String::new()),
+            Step::Skipped { .. } => (JobStatus::Skipped.into(), named()),
+            Step::Refused { refusal } => (refusal.origin.job_status().into(), named()),
+            Step::SentBack { .. } => (Look::turn("sent back"), named()),
+            Step::Resumed => (Look::turn("resumed"), html! { "Resumed" }),
+        };
+        let notes = one_line(&node.step.notes().join(" · "), NOTE_WIDTH);
+        let note = match node.step {
+            Step::Run { .. } => "the run".to_owned(),
+            Step::Skipped { .. } => format!("skipped: {}", notes.replace('`', "")),
+            Step::SentBack { .. } => format!("sent the work back {notes}"),
+            _ => notes,
         };
         let is_under_way = matches!(look.tone, "busy" | "wait");
         let end = node.ended_at.or(is_under_way.then(|| self.present()));
@@ -120,8 +92,4 @@ impl View<'_> {
             }
         }
     }
-}
-
-fn refused(refusal: &Refusal) -> String {
-    one_line(&format!("{}: {}", refusal.code, refusal.reason), 200)
 }

@@ -6,7 +6,7 @@ use sekisho_protocol::{
 use serde::Deserialize;
 
 use super::{Finding, FindingKind as Kind, Layer, blame::Case, denial::Denial, trail::refusal_in};
-use crate::{History, Sent};
+use crate::{History, Sent, text::counted};
 
 const LOG_LINES: usize = 12;
 /// Of findings of one kind.
@@ -44,7 +44,8 @@ pub(super) fn gather(history: &History, case: &Case) -> Vec<Finding> {
                 add(Kind::Violation, format!("{message} (at `{path}`)"));
             }
             if let Some(repairs @ 1..) = context["repairs"].as_u64() {
-                add(Kind::Attempts, format!("it was told what was wrong {repairs} time(s)"));
+                let times = counted(repairs, "time");
+                add(Kind::Attempts, format!("it was told what was wrong {times}"));
             }
         }
         Origin::Agent if context.as_object().is_none_or(|entries| !entries.is_empty()) => {

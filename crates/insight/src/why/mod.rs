@@ -19,14 +19,14 @@ pub use answer::*;
 use sekisho_engine::{Phase, TaskState};
 use sekisho_protocol::{Body, Direction, Message, Refusal, RunStatus, Skip, TaskName};
 use sekisho_runner::{Error, Store};
-pub use standstill::decisions;
+pub use standstill::{decisions, worker_command};
 
 use self::{
     stops::Stops,
     trail::{Calls, Trail},
     written::Files,
 };
-use crate::History;
+use crate::{History, status, task_named, why_skipped};
 
 /// Of the tasks of one job that stopped with one code. Each costs the reading of a log.
 const MAX_EXAMINED: usize = 200;
@@ -35,7 +35,7 @@ const MAX_CAUSES: usize = 50;
 /// Of the run as a whole, or of one job or item.
 pub fn why(store: &Store, history: &History, job: Option<&TaskName>) -> Result<Why, Error> {
     let run = &history.run;
-    let asked = job.map(|name| history.task(name)).transpose()?;
+    let asked = job.map(|name| task_named(run, name)).transpose()?;
     let mut inquiry = Inquiry {
         store,
         history,
@@ -58,7 +58,7 @@ pub fn why(store: &Store, history: &History, job: Option<&TaskName>) -> Result<W
         workflow: run.start.workflow.clone(),
         status: run.status,
         job: job.cloned(),
-        job_status: asked.map(|task| stops::status(run, task)),
+        job_status: asked.map(|task| status(run, task)),
         summary: match asked {
             Some(task) => job_summary(history, task),
             None => run_summary(history),
@@ -189,32 +189,13 @@ fn job_summary(history: &History, task: &TaskState) -> String {
     let run = &history.run;
     let standing = match (&task.phase, task.reused_from) {
         (Phase::Skipped(Skip::NotCalledFor), _) if stops::was_called_for(run, task) => {
-            format!("was called for, and stands as `{}`", stops::status(run, task))
+            format!("was called for, and stands as `{}`", status(run, task))
         }
         (Phase::Skipped(because), _) => format!("was skipped: {}", why_skipped(because)),
         (Phase::Pending, _) if run.is_running() => "is waiting for its turn".to_owned(),
         (Phase::Pending, _) => "did not get its turn before the run stopped".to_owned(),
         (_, Some(earlier)) => format!("has the result that it had in run {earlier}"),
-        _ => format!("stands as `{}`", stops::status(run, task)),
+        _ => format!("stands as `{}`", status(run, task)),
     };
     format!("{} {standing} (run {} of {})", task.name, run.id, run.start.workflow)
-}
-
-pub fn why_skipped(because: &Skip) -> String {
-    match because {
-        Skip::Condition => "its `if` is false".to_owned(),
-        Skip::NoItems => "its list is empty".to_owned(),
-        Skip::Needs(job) => format!("it needs `{job}`"),
-        Skip::NotCalledFor => "nothing called for it".to_owned(),
-        Skip::Stopped => "there is nothing to do".to_owned(),
-    }
-}
-
-/// As one word of a command that the user is told to type.
-pub fn shell_word(word: impl ToString) -> String {
-    let word = word.to_string();
-    if word.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c)) {
-        return word;
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -3,10 +3,11 @@
 use sekisho_engine::{Phase, Run, TaskState, Wait};
 use sekisho_protocol::{Body, Event, Message, RunStatus};
 
-use super::{Cause, Fix, Layer, shell_word};
+use super::{Cause, Fix, Layer};
 use crate::{
     History,
     inbox::{self, Verb},
+    text::shell_word,
 };
 
 pub(super) fn of_run(history: &History) -> Option<Cause> {
@@ -46,9 +47,7 @@ pub(super) fn of_run(history: &History) -> Option<Cause> {
 pub(super) fn of_task(history: &History, task: &TaskState) -> Option<Cause> {
     let (run, message) = (&history.run, history.message(task.since)?);
     if let Some(labels) = task.awaited_labels() {
-        let flags: String =
-            labels.iter().map(|it| format!(" --label {}", shell_word(it))).collect();
-        let fixes = vec![Fix::command("start one", format!("sekisho worker{flags}"))];
+        let fixes = vec![Fix::command("start one", worker_command(labels))];
         return Some(cause(message, Layer::Runner, "no_worker", "no worker can take it", fixes));
     }
     let (layer, code, reason) = match task.phase {
@@ -62,6 +61,12 @@ pub(super) fn of_task(history: &History, task: &TaskState) -> Option<Cause> {
     };
     let attempt = task.issued.as_ref().map(|issued| issued.id);
     Some(Cause { attempt, ..cause(message, layer, code, reason, decisions(run, task)) })
+}
+
+/// What starts a worker that has these labels.
+pub fn worker_command(labels: &[String]) -> String {
+    let flags: String = labels.iter().map(|it| format!(" --label {}", shell_word(it))).collect();
+    format!("sekisho worker{flags}")
 }
 
 /// The ways in which a person can decide a task that waits.

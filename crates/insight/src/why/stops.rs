@@ -1,7 +1,7 @@
 //! Picks the tasks that need explaining: the outermost, whose trails lead to the others.
 
 use sekisho_engine::{Phase, Run, TaskState};
-use sekisho_protocol::{JobStatus, Skip};
+use sekisho_protocol::Skip;
 
 #[derive(Default)]
 pub(super) struct Stops<'a> {
@@ -66,13 +66,6 @@ impl<'a> Stops<'a> {
             },
         };
         list.push(task);
-    }
-}
-
-pub(super) fn status(run: &Run, task: &TaskState) -> JobStatus {
-    match task.name.item {
-        Some(_) => run.status_of_task(task),
-        None => run.status_of(&run.jobs[&task.name.job]),
     }
 }
 

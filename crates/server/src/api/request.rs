@@ -10,8 +10,9 @@ use axum::{
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{Code, Result, http::MAX_BODY_BYTES};
+use crate::{Code, Result};
 
+const MAX_BODY_BYTES: usize = 32 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// For a handler that takes no parameters, or an empty body.

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use sekisho_engine::{Run, TaskState};
-use sekisho_insight::{History, Node, RunList, RunQuery, Why, inbox};
+use sekisho_insight::{Node, RunList, RunQuery, Why, inbox};
 use sekisho_protocol::{Json, TaskName};
 use sekisho_runner::{RunSummary, run_json};
 use serde::{Deserialize, Serialize};
@@ -139,27 +139,18 @@ fn with_page_of_items(mut job: Json, offset: usize) -> Json {
 }
 
 pub(super) async fn why(context: Arc<Context>, Ask { run, job }: Ask) -> Result<Why> {
-    let work = move |store: &_| {
-        let history = history(store, &run)?;
-        Ok(sekisho_insight::why(store, &history, job.as_ref())?)
-    };
-    context.service.read(work).await
+    let why = move |store: &_, history: &_| sekisho_insight::why(store, history, job.as_ref());
+    context.service.recount(run, why).await
 }
 
 pub(super) async fn trace(context: Arc<Context>, listing: Listing) -> Result<Page<Node>> {
-    let work = move |store: &_| {
-        let trace = sekisho_insight::trace(&history(store, &listing.run)?, listing.job.as_ref())?;
-        Ok(Page::of(trace.nodes, listing.offset))
-    };
-    context.service.read(work).await
+    let Listing { run, job, offset } = listing;
+    let trace = move |_: &_, history: &_| sekisho_insight::trace(history, job.as_ref());
+    Ok(Page::of(context.service.recount(run, trace).await?.nodes, offset))
 }
 
 pub(super) async fn inbox(context: Arc<Context>, from: Inbox) -> Result<Page<inbox::Entry>> {
     Ok(Page::of(context.service.inbox().await?, from.offset))
-}
-
-fn history(store: &sekisho_runner::Store, run: &str) -> Result<History> {
-    Ok(History::load(store, store.find(run)?)?)
 }
 
 pub(super) fn task<'a>(run: &'a Run, name: &TaskName) -> Result<&'a TaskState> {

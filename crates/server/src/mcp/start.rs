@@ -2,9 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use indexmap::IndexMap;
 use schemars::JsonSchema;
-use sekisho_protocol::{Digest, Json};
+use sekisho_protocol::Digest;
 use sekisho_runner::{RunSummary, Workflow};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -13,7 +12,7 @@ use super::{
     Context,
     holder::{self, Order},
 };
-use crate::{Code, Result, Served, Service, Start, Started};
+use crate::{Code, Result, Served, Service, Start, Started, service::Described};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,17 +20,7 @@ pub(super) struct Nothing {}
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Workflows {
-    workflows: Vec<Offered>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Offered {
-    name: String,
-    description: Option<String>,
-    /// Each has `type`, `required`, `default` and `description`.
-    inputs: IndexMap<String, Json>,
-    /// What is wrong, if an edit has broken it.
-    error: Option<String>,
+    workflows: Vec<Described>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,26 +41,8 @@ pub(super) fn definitions(workflow: &Workflow) -> Digest {
 }
 
 pub(super) async fn workflows(context: Arc<Context>, _: Nothing) -> Result<Workflows> {
-    let offered = |Served { name, plan, .. }| {
-        let inputs = plan.iter().flat_map(|plan| &plan.inputs).map(|(name, input)| {
-            let described = json!({
-                "type": input.kind,
-                "required": input.default.is_none(),
-                "default": input.default,
-                "description": input.description,
-            });
-            (name.clone(), described)
-        });
-        Offered {
-            name,
-            inputs: inputs.collect(),
-            description: plan.as_ref().ok().and_then(|plan| plan.description.clone()),
-            error: plan.err().map(|error| error.message),
-        }
-    };
-    Ok(Workflows {
-        workflows: context.service.workflows().await?.into_iter().map(offered).collect(),
-    })
+    let served = context.service.workflows().await?;
+    Ok(Workflows { workflows: served.into_iter().map(Described::from).collect() })
 }
 
 pub(super) async fn start(context: Arc<Context>, start: Start) -> Result<Started> {

@@ -21,7 +21,7 @@ const TIDYING_UP: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Start {
+pub(crate) struct Start {
     /// The name of a workflow that is served.
     pub workflow: String,
     /// Values by name; null stands for the default. A file is `{"name", "text"}` or
@@ -33,14 +33,14 @@ pub struct Start {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Started {
+pub(crate) struct Started {
     pub run: RunId,
     /// False if the key was taken.
     pub created: bool,
 }
 
 impl Service {
-    pub async fn start(&self, start: Start) -> Result<Started> {
+    pub(crate) async fn start(&self, start: Start) -> Result<Started> {
         self.start_vetted(start, |_| Ok(())).await
     }
 
@@ -105,7 +105,7 @@ impl Service {
 
     /// Approves, rejects, answers or resolves. `decision.on` is the `on` of the inbox's entry, and
     /// names the run.
-    pub async fn decide(&self, mut decision: Decision) -> Result<RunId> {
+    pub(crate) async fn decide(&self, mut decision: Decision) -> Result<RunId> {
         let run = self.run(&decision.on.run.to_string()).await?;
         let task = inbox::waiting_task(&run, &decision.task)?;
         if task.occasion() != decision.on {
@@ -119,7 +119,7 @@ impl Service {
     }
 
     /// Returns once no job of the run is left.
-    pub async fn cancel(&self, run: &str) -> Result<RunId> {
+    pub(crate) async fn cancel(&self, run: &str) -> Result<RunId> {
         let id = self.run(run).await?.id;
         self.sit(Errand::Continue(id), move |runner| runner.cancel(id)).await?;
         match self.run(&id.to_string()).await?.status {
@@ -132,7 +132,7 @@ impl Service {
     }
 
     /// `max_cost` is a new limit on the whole run.
-    pub async fn resume(&self, run: &str, max_cost: Option<Usd>) -> Result<RunId> {
+    pub(crate) async fn resume(&self, run: &str, max_cost: Option<Usd>) -> Result<RunId> {
         let deadline = Instant::now() + TIDYING_UP;
         let (id, status) = loop {
             let look =

@@ -22,7 +22,7 @@ const LOOK_GAP: Duration = Duration::from_millis(10);
 const BATCH: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Update {
+pub(crate) enum Update {
     /// An envelope, exactly as the journal has it.
     Message { seq: u64, line: String },
     /// How the run stands after the messages so far. It comes once they are caught up with, and
@@ -49,7 +49,7 @@ pub(crate) fn has_ended(status: RunStatus) -> bool {
 impl Service {
     /// The messages that follow the sequence number `after`. It goes on while the run waits or is
     /// interrupted, and ends when the run does, or the server stops.
-    pub fn follow(
+    pub(crate) fn follow(
         &self,
         run: RunId,
         after: u64,

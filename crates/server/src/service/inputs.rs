@@ -10,10 +10,9 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use indexmap::IndexMap;
-use schemars::JsonSchema;
 use sekisho_protocol::Json;
 use sekisho_workflow::{InputKind, Plan};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tempfile::TempDir;
 
 use crate::{Code, Result};
@@ -22,15 +21,13 @@ const MAX_UPLOADS: usize = 10_000;
 const MAX_NAME_BYTES: usize = 1024;
 
 /// A file as an input, with either `text` or `base64`. A `files` or `dir` input takes a list.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Upload {
+struct Upload {
     /// In a `dir`, its path from that folder.
-    pub name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub text: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub base64: Option<String>,
+    name: String,
+    text: Option<String>,
+    base64: Option<String>,
 }
 
 #[derive(Default)]
@@ -154,10 +151,6 @@ fn uploads(kind: InputKind, value: Json) -> std::result::Result<Vec<Upload>, Str
 }
 
 impl Upload {
-    pub fn of_bytes(name: String, bytes: &[u8]) -> Self {
-        Self { name, text: None, base64: Some(STANDARD.encode(bytes)) }
-    }
-
     fn save_in(self, folder: &Path) -> std::result::Result<PathBuf, Problem> {
         let Self { name, text, base64 } = self;
         let unfit = |why: &str| Problem::Unfit(format!("the file `{name:.100}` {why}"));

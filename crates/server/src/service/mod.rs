@@ -1,6 +1,7 @@
 //! The operations that the API, the pages and MCP share. Nothing here speaks HTTP.
 
 mod actions;
+mod described;
 mod follow;
 mod inputs;
 mod recent;
@@ -19,11 +20,10 @@ use sekisho_protocol::RunId;
 use sekisho_runner::{Options, Store};
 use tokio::sync::{Semaphore, broadcast};
 
-pub(crate) use self::follow::has_ended;
-pub use self::{
+pub(crate) use self::{
     actions::{Start, Started},
-    follow::Update,
-    inputs::Upload,
+    described::Described,
+    follow::{Update, has_ended},
     workflows::Served,
 };
 use self::{recent::Recent, sittings::Sittings, workflows::Offer};
@@ -80,7 +80,7 @@ impl Service {
     }
 
     /// Does blocking work with a store from the pool.
-    pub async fn read<T: Send + 'static>(
+    pub(crate) async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -94,7 +94,7 @@ impl Service {
     }
 
     /// Like [`Self::read`], with a run as it stands. `name` is its id, the start of that, or `last`.
-    pub async fn view<T: Send + 'static>(
+    pub(crate) async fn view<T: Send + 'static>(
         &self,
         name: &str,
         work: impl FnOnce(&Store, &Arc<Run>) -> Result<T> + Send + 'static,
@@ -124,12 +124,12 @@ impl Service {
         .await
     }
 
-    pub async fn run(&self, name: &str) -> Result<Arc<Run>> {
+    pub(crate) async fn run(&self, name: &str) -> Result<Arc<Run>> {
         self.view(name, |_, run| Ok(run.clone())).await
     }
 
     /// What waits for a person in any run, oldest first.
-    pub async fn inbox(&self) -> Result<Vec<inbox::Entry>> {
+    pub(crate) async fn inbox(&self) -> Result<Vec<inbox::Entry>> {
         let runs = self.open_runs().await?;
         blocking(move || Ok(runs.iter().flat_map(|run| inbox::Entry::all_of(run)).collect())).await
     }

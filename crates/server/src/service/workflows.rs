@@ -16,7 +16,7 @@ pub(super) struct Offer {
 }
 
 /// A served workflow as its files now stand.
-pub struct Served {
+pub(crate) struct Served {
     pub name: String,
     /// Absolute.
     pub file: PathBuf,
@@ -76,12 +76,12 @@ pub(super) fn plan_of(workflow: &Workflow) -> Result<&Plan> {
 
 impl Service {
     /// In the order in which they were given.
-    pub async fn workflows(&self) -> Result<Vec<Served>> {
+    pub(crate) async fn workflows(&self) -> Result<Vec<Served>> {
         let offers = self.0.offers.clone();
         blocking(move || Ok(offers.into_iter().map(Offer::served).collect())).await
     }
 
-    pub async fn workflow(&self, name: &str) -> Result<Served> {
+    pub(crate) async fn workflow(&self, name: &str) -> Result<Served> {
         let offer = self.offer(name)?.clone();
         blocking(move || Ok(offer.served())).await
     }

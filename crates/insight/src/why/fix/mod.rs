@@ -12,9 +12,10 @@ use sekisho_protocol::{Json, Origin, code};
 use super::{
     Edit, Fix, Layer,
     blame::Case,
-    decisions, shell_word,
+    decisions,
     written::{Files, Written},
 };
+use crate::text::shell_word;
 
 /// A limit that was reached is raised this many times over, since nobody knows what was needed.
 const HEADROOM: u32 = 4;

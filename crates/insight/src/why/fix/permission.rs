@@ -4,9 +4,9 @@ use sekisho_protocol::{Json, code};
 use serde_json::json;
 
 use super::{Fix, Fixer, HEADROOM};
-use crate::why::{
-    denial::{Denial, is_env_file},
-    shell_word,
+use crate::{
+    text::shell_word,
+    why::denial::{Denial, is_env_file},
 };
 
 /// Of `max_calls`.
