@@ -3,7 +3,6 @@
 use std::{
     cell::{Cell, RefCell},
     collections::HashSet,
-    io,
     path::Path,
 };
 
@@ -213,14 +212,7 @@ impl View<'_> {
 
     /// The first `limit` bytes. The store checks a file's hash only where that is all of them.
     fn read(&self, file: &FileRef, limit: usize) -> Result<Vec<u8>, String> {
-        let mut content = vec![0; limit];
-        let mut cursor = io::Cursor::new(&mut content[..]);
-        let copied = self.store.copy_file(file, &mut cursor);
-        let is_cut = limit < size(file) && cursor.position() == limit as u64;
-        match copied {
-            Err(error) if !is_cut => Err(error.to_string()),
-            _ => Ok(content),
-        }
+        self.store.read_file(file, 0, limit as u64).map_err(|error| error.to_string())
     }
 }
 

@@ -230,6 +230,17 @@ impl Store {
         restore_file(file, path, &*self.blobs)
     }
 
+    /// Up to `limit` bytes from `offset` on. They are checked only if they are the whole file.
+    pub fn read_file(&self, file: &FileRef, offset: u64, limit: u64) -> Result<Vec<u8>, Error> {
+        let (part, mut bytes) = (offset..offset.saturating_add(limit).min(file.size), Vec::new());
+        if part == (0..file.size) {
+            self.copy_file(file, &mut bytes)?;
+        } else if !part.is_empty() {
+            bytes = self.blobs.read(file.sha256, part)?;
+        }
+        Ok(bytes)
+    }
+
     pub fn copy_file(&self, file: &FileRef, to: &mut dyn std::io::Write) -> Result<(), Error> {
         Ok(self.blobs.copy(file.sha256, to)?)
     }

@@ -1,33 +1,30 @@
 //! Hands out bytes that a job or a model wrote, in a way that no browser will run them.
 
-use std::{
-    io::{Seek, SeekFrom},
-    ops::Range,
-};
+use std::ops::Range;
 
 use axum::{
     body::Body,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
+use futures_util::stream;
 use mime_guess::mime;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sekisho_engine::Run;
 use sekisho_protocol::{Digest, FileRef, Value};
 use sekisho_runner::Store;
-use tokio::io::AsyncReadExt;
-use tokio_util::io::ReaderStream;
 
 use crate::{Code, Result, Service};
 
 /// Should a browser make a document of the bytes after all, it has no origin and no script.
 const POLICY: &str = "sandbox; default-src 'none'; frame-ancestors 'none'";
 const TEXT: &str = "text/plain; charset=utf-8";
-const CHUNK_BYTES: usize = 64 << 10;
+/// Each takes a request to the store, which may be far away.
+const CHUNK_BYTES: u64 = 1 << 20;
 
 /// The part of a file that a request asks for.
 pub(crate) struct Part {
-    pub(crate) bytes: Range<u64>,
+    bytes: Range<u64>,
     /// The size of the whole, if this answers a `Range`.
     out_of: Option<u64>,
 }
@@ -47,18 +44,15 @@ pub(crate) async fn file(
         Ok(part) => part,
         Err(outside) => return Ok(outside.into_response()),
     };
-    let (name, Range { start, end }) = (file.name.clone(), part.bytes.clone());
-    // Only the last byte shows that the copy is intact, so none is sent before that.
-    let copy = service.read(move |store| {
-        let failed =
-            |error| Code::Internal.because(format!("cannot make a temporary file: {error}"));
-        let mut copy = tempfile::tempfile().map_err(failed)?;
-        store.copy_file(&file, &mut copy)?;
-        copy.seek(SeekFrom::Start(start)).map_err(failed)?;
-        Ok(copy)
+    let (checker, is_range) = (service.clone(), part.out_of.is_some());
+    let checked = service.read(move |store| {
+        let check = if is_range { Service::check_file_once } else { Service::check_file };
+        check(&checker, store, &file).map(|()| file)
     });
-    let content = tokio::fs::File::from_std(copy.await?).take(end - start);
-    Ok(part.reply(&name, Body::from_stream(ReaderStream::with_capacity(content, CHUNK_BYTES))))
+    let file = checked.await?;
+    let name = file.name.clone();
+    let read = move |store: &Store, offset, limit| Ok(store.read_file(&file, offset, limit)?);
+    Ok(part.reply(service.clone(), &name, read))
 }
 
 pub(crate) fn find(store: &Store, run: &Run, sha256: Digest) -> Result<FileRef> {
@@ -98,8 +92,23 @@ impl Part {
         }
     }
 
-    pub(crate) fn reply(self, name: &str, body: Body) -> Response {
+    /// `read` takes an offset and a limit. It is called as the client takes the bytes.
+    pub(crate) fn reply(
+        self,
+        service: Service,
+        name: &str,
+        read: impl FnOnce(&Store, u64, u64) -> Result<Vec<u8>> + Clone + Send + 'static,
+    ) -> Response {
         let Range { start, end } = self.bytes;
+        let chunks = stream::try_unfold(start, move |offset| {
+            let (service, read, limit) =
+                (service.clone(), read.clone(), CHUNK_BYTES.min(end - offset));
+            async move {
+                let chunk = service.read(move |store| read(store, offset, limit)).await?;
+                let next = offset + chunk.len() as u64;
+                Result::Ok((next > offset).then_some((chunk, next)))
+            }
+        });
         let (media_type, disposition) = presentation(name);
         let name = utf8_percent_encode(name.rsplit('/').next().unwrap_or(name), NON_ALPHANUMERIC);
         let headers = [
@@ -113,7 +122,7 @@ impl Part {
             .out_of
             .map(|size| [(header::CONTENT_RANGE, format!("bytes {start}-{}/{size}", end - 1))]);
         let status = if range.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
-        (status, headers, range, body).into_response()
+        (status, headers, range, Body::from_stream(chunks)).into_response()
     }
 }
 

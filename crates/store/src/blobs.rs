@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read, Write},
+    ops::Range,
     path::Path,
 };
 
@@ -39,6 +40,9 @@ pub trait Blobs: Send + Sync {
 
     /// Checks the content against its hash on the way. After an error, `to` holds nothing of use.
     fn copy(&self, digest: Digest, to: &mut dyn Write) -> Result<(), BlobError>;
+
+    /// A part that is not empty and lies within the blob. No part can be checked against the hash.
+    fn read(&self, digest: Digest, part: Range<u64>) -> Result<Vec<u8>, BlobError>;
 
     fn list(&self) -> Result<Vec<StoredBlob>, BlobError>;
 

@@ -106,9 +106,11 @@ fn a_blob_is_named_by_its_content(blobs: &dyn Blobs) {
     let mut content = Vec::new();
     blobs.copy(stored.digest, &mut content).unwrap();
     assert_eq!(content, b"hello");
+    assert_eq!(blobs.read(stored.digest, 1..4).unwrap(), b"ell");
 
     blobs.remove(stored.digest).unwrap();
     assert!(matches!(blobs.copy(stored.digest, &mut content), Err(BlobError::Damaged { .. })));
+    assert!(matches!(blobs.read(stored.digest, 1..4), Err(BlobError::Damaged { .. })));
 }
 
 #[test]

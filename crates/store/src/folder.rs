@@ -3,7 +3,8 @@
 use std::{
     collections::HashSet,
     fs::{self, File},
-    io::{self, BufReader, Read, Write},
+    io::{self, BufReader, Read, Seek, SeekFrom, Write},
+    ops::Range,
     path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
@@ -91,6 +92,21 @@ impl Blobs for FolderBlobs {
             Ok(_) => Err(damaged()),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(damaged()),
             Err(error) => Err(failed_to("copy", &path)(error)),
+        }
+    }
+
+    fn read(&self, digest: Digest, part: Range<u64>) -> Result<Vec<u8>, BlobError> {
+        let (path, length, mut bytes) = (self.path(digest), part.end - part.start, Vec::new());
+        let read = File::open(&path).and_then(|mut file| {
+            file.seek(SeekFrom::Start(part.start))?;
+            file.take(length).read_to_end(&mut bytes)
+        });
+        match read {
+            Ok(found) if found as u64 == length => Ok(bytes),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(failed_to("read", &path)(error))
+            }
+            _ => Err(BlobError::Damaged { place: path.display().to_string() }),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Read, Seek, Write},
+    ops::Range,
     path::PathBuf,
     time::Duration,
 };
@@ -148,6 +149,17 @@ impl Blobs for S3Blobs {
             Ok(found) if found == digest => Ok(()),
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
                 Err(self.failed_to("copy", &path, cause))
+            }
+            _ => Err(BlobError::Damaged { place: self.place(&path) }),
+        }
+    }
+
+    fn read(&self, digest: Digest, part: Range<u64>) -> Result<Vec<u8>, BlobError> {
+        let (path, length) = (self.path(digest), part.end - part.start);
+        match self.background.wait(self.client.get_range(&path, part)).map_err(io::Error::from) {
+            Ok(bytes) if bytes.len() as u64 == length => Ok(bytes.into()),
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                Err(self.failed_to("read", &path, cause))
             }
             _ => Err(BlobError::Damaged { place: self.place(&path) }),
         }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{REVIEW, serving};
-use crate::support::Server;
+use crate::support::{Project, Server};
 
 const MAKER: &str = r#"
 name: maker
@@ -72,6 +72,30 @@ fn files_and_logs_come_in_ranges() {
     let whole = project.sekisho(&["logs", "last", "--raw"]).stdout;
     assert!(server.get(&log).is(200).text() == whole && logs[0]["size"] == whole.len());
     assert_eq!(range(&log, "bytes=-7").is(206).text(), "100000\n");
+}
+
+#[test]
+fn a_file_is_checked_once_for_all_its_ranges_and_never_copied() {
+    let project = Project::new(
+        r#"jobs: { make: { run: 'seq 400000 >"$SEKISHO_STAGING/long.txt"', files: [long.txt] } }"#,
+    );
+    let file = project.run(&[]).exits(0).json()["jobs"]["make"]["files"][0].take();
+    let (whole, nowhere) = (project.read("out/latest/make/long.txt"), project.path("nowhere"));
+    let project = project.env("TMPDIR", nowhere);
+    let server = project.serve(&[]);
+    let path = url("last", &file);
+    let start = |server: &Server| server.get_with(&path, &[("range", "bytes=0-3")]);
+
+    assert!(server.get(&path).is(200).text() == whole);
+    assert!(server.get_with(&path, &[("range", "bytes=9-")]).is(206).text() == whole[9..]);
+
+    let blob = format!("state/blobs/{}", file["sha256"].as_str().unwrap());
+    std::fs::remove_file(project.path(&blob)).unwrap();
+    project.write(&blob, whole.replace("400000", "400001"));
+    assert_eq!(start(&server).is(206).text(), "1\n2\n");
+    start(&project.serve(&[])).fails(500, "internal").says("damaged");
+    server.get(&path).fails(500, "internal").says("damaged");
+    start(&server).fails(500, "internal").says("damaged");
 }
 
 #[test]

@@ -2,12 +2,11 @@
 
 use axum::{
     Json,
-    body::Body,
     response::{IntoResponse, Response},
 };
-use futures_util::stream;
 use schemars::JsonSchema;
-use sekisho_protocol::{Digest, FileRef, MessageId, TaskName};
+use sekisho_protocol::{Body, Digest, FileRef, MessageId, TaskName};
+use sekisho_runner::Store;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -20,8 +19,6 @@ use crate::{
     Code, Result, Service,
     download::{self, Part},
 };
-
-const LOG_CHUNK_BYTES: u64 = 256 << 10;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct JobFile {
@@ -90,7 +87,7 @@ pub(super) async fn get_file(service: Service, of: OfFile) -> Result<Content> {
 pub(super) async fn list_logs(service: Service, of: OfJob) -> Result<Json<Vec<Log>>> {
     tell(service, of.run, move |store, history| {
         let attempts = history.messages.iter().filter_map(|message| match &message.body {
-            sekisho_protocol::Body::Task(task) => Some((message.id, message.subject()?, task)),
+            Body::Task(task) => Some((message.id, message.subject()?, task)),
             _ => None,
         });
         attempts
@@ -112,7 +109,7 @@ pub(super) async fn get_log(
         let is_of_run = attempt.run == run.id && (1..=run.last.seq).contains(&attempt.seq);
         let message = is_of_run.then(|| store.messages(run.id, attempt.seq - 1).next()).flatten();
         match message.transpose()?.map(|message| message.body) {
-            Some(sekisho_protocol::Body::Task(_)) => Ok(store.log_size(attempt)?),
+            Some(Body::Task(_)) => Ok(store.log_size(attempt)?),
             _ => Err(Code::NotFound.because(format!(
                 "run {0} has no attempt {attempt}: /api/runs/{0}/logs lists them",
                 run.id
@@ -123,16 +120,8 @@ pub(super) async fn get_log(
         Ok(part) => part,
         Err(refusal) => return Ok(Content(refusal.into_response())),
     };
-    let chunks = stream::try_unfold(part.bytes.clone(), move |left| {
-        let (service, limit) = (service.clone(), LOG_CHUNK_BYTES.min(left.end - left.start));
-        async move {
-            let read = service.read(move |store| Ok(store.read_log(attempt, left.start, limit)?));
-            let chunk = read.await?;
-            let rest = left.start + chunk.len() as u64..left.end;
-            Result::Ok((!chunk.is_empty()).then_some((chunk, rest)))
-        }
-    });
-    Ok(Content(part.reply(&format!("{attempt}.log"), Body::from_stream(chunks))))
+    let read = move |store: &Store, offset, limit| Ok(store.read_log(attempt, offset, limit)?);
+    Ok(Content(part.reply(service, &format!("{attempt}.log"), read)))
 }
 
 impl IntoResponse for Content {

@@ -1,11 +1,10 @@
 //! `logs`, `files` and `read`. They reach what a run has stored, never a path on this machine.
 
-use std::{io, sync::Arc};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use sekisho_engine::{Run, TaskState};
 use sekisho_protocol::{FileRef, MessageId, TaskName, Value};
-use sekisho_runner::Store;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -108,46 +107,20 @@ pub(super) async fn files(context: Arc<Context>, listing: Listing) -> Result<Pag
 
 pub(super) async fn read(context: Arc<Context>, read: Read) -> Result<Text> {
     let Read { run, job, file, offset } = read;
+    let service = context.service.clone();
     let read = context.service.view(&run, move |store, run| {
         let task = single_task(run, &job)?;
         let Some(name) = file else { return result_page(task, offset) };
         let file = file_named(task, &name)?;
         let offset = offset.min(file.size);
-        let bytes = file_page(store, file, offset)?;
+        service.check_file_once(store, file)?;
+        let bytes = store.read_file(file, offset, PAGE_BYTES as u64)?;
         Ok(match bytes.contains(&0) {
             true => Text { text: None, offset, next_offset: None, size: file.size },
             false => Text::page(&bytes, offset, file.size),
         })
     });
     read.await
-}
-
-fn file_page(store: &Store, file: &FileRef, offset: u64) -> Result<Vec<u8>> {
-    let mut window = Window { to_skip: offset.try_into().unwrap_or(usize::MAX), kept: Vec::new() };
-    match store.copy_file(file, &mut window) {
-        Err(error) if window.kept.len() < PAGE_BYTES => Err(error.into()),
-        _ => Ok(window.kept),
-    }
-}
-
-/// Keeps one page of what is written to it, and then takes no more.
-struct Window {
-    to_skip: usize,
-    kept: Vec<u8>,
-}
-
-impl io::Write for Window {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let skipped = self.to_skip.min(bytes.len());
-        let taken = (PAGE_BYTES - self.kept.len()).min(bytes.len() - skipped);
-        self.to_skip -= skipped;
-        self.kept.extend(&bytes[skipped..][..taken]);
-        Ok(skipped + taken)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 fn result_page(task: &TaskState, offset: u64) -> Result<Text> {

@@ -7,16 +7,18 @@ mod inputs;
 mod recent;
 mod revival;
 mod sittings;
+mod sound;
 mod workflows;
 
 use std::{
+    collections::HashSet,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use sekisho_engine::Run;
 use sekisho_insight::{History, inbox};
-use sekisho_protocol::RunId;
+use sekisho_protocol::{Digest, RunId};
 use sekisho_runner::{Options, Store};
 use tokio::sync::{Semaphore, broadcast};
 
@@ -58,6 +60,7 @@ struct Shared {
     followers: Arc<Semaphore>,
     recent: Recent<Run>,
     histories: Recent<History>,
+    sound_files: Mutex<HashSet<Digest>>,
     sittings: Sittings,
     /// Names the run of each commit in this process, so that followers need not wait for their next look.
     commits: broadcast::Sender<RunId>,
@@ -73,6 +76,7 @@ impl Service {
             followers: Arc::new(Semaphore::new(MAX_FOLLOWERS)),
             recent: Recent::new(),
             histories: Recent::new(),
+            sound_files: Mutex::default(),
             sittings: Sittings::default(),
             commits: broadcast::Sender::new(MAX_FOLLOWERS),
             config,
