@@ -4,13 +4,13 @@ use std::{
 };
 
 use sekisho_engine::{Run, TaskState};
-use sekisho_insight::inbox;
+use sekisho_insight::{inbox, is_intact, matter};
 use sekisho_protocol::TaskName;
 use sekisho_runner::Store;
 
 use super::open_store;
 use crate::{
-    error::Result,
+    error::{Failure, Result},
     ui::{self, closing, question, text},
 };
 
@@ -53,7 +53,7 @@ impl Args {
                     self.print(&store, &run, task)?
                 }
                 if let Some(folder) = &self.out {
-                    save(&store, task, &folder.join(format!("{}", task.since)))?;
+                    save(&store, task, &folder.join(task.since.to_string()))?;
                 }
             }
         }
@@ -64,7 +64,9 @@ impl Args {
     }
 
     fn print(&self, store: &Store, run: &Run, task: &TaskState) -> Result<()> {
-        let what = sekisho_insight::matter(task);
+        // A model may have written it, and no further line of it must pass for a command of ours.
+        let matter = matter(task);
+        let (what, further) = matter.split_once('\n').unwrap_or((&matter, ""));
         ui::print(format_args!(
             "run {} of {}, {} ({}): {what}",
             run.id,
@@ -73,7 +75,7 @@ impl Args {
             inbox::Kind::of(task)
         ))?;
         let content = question::content(store, task)?;
-        let mut lines = content.lines();
+        let mut lines = further.lines().chain(content.lines());
         for line in lines.by_ref().take(if self.run.is_some() { usize::MAX } else { PREVIEW_LINES })
         {
             ui::print(format_args!("  | {line}"))?;
@@ -107,6 +109,11 @@ fn save(store: &Store, task: &TaskState, folder: &Path) -> Result<()> {
         let path = folder.join(number.to_string()).join(&file.name);
         if !path.exists() {
             store.save_file(file, &path)?;
+        } else if !is_intact(&path, file).unwrap_or(false) {
+            return Err(Failure::invalid(format_args!(
+                "{} is not the file that is shown: remove it, or name another folder",
+                path.display()
+            )));
         }
         ui::say(format_args!("saved {}", path.display()));
     }

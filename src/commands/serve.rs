@@ -1,13 +1,17 @@
 use std::{
-    env, io,
+    env,
+    fs::File,
+    io::{self, Write},
     net::{Ipv4Addr, SocketAddr, TcpListener},
     num::NonZeroUsize,
+    os::fd::AsFd,
     path::PathBuf,
     process::ExitCode,
 };
 
-use sekisho_runner::Options;
+use sekisho_runner::{Options, Store};
 use sekisho_server::{Config, Guard, Service, TOKEN_VARIABLE, Token};
+use tempfile::NamedTempFile;
 
 use super::{
     check::checked,
@@ -61,9 +65,16 @@ impl Args {
         let listener = listening::bind(&self.listen)?;
 
         let address = listener.local_addr()?;
-        let is_chosen = chosen.is_some();
-        let token = chosen.unwrap_or_else(Token::random);
-        let greeting = greeting(address, (!is_chosen).then_some(&token));
+        let (token, invitation) = match chosen {
+            // The user knows it, so it is never printed.
+            Some(token) => (token, None),
+            None => {
+                let token = Token::random();
+                let invitation = Invitation::new(address, &token)?;
+                (token, Some(invitation))
+            }
+        };
+        let greeting = greeting(address, invitation.as_ref());
         let guard = Guard::new(token, address.ip(), self.hosts);
         let runtime = tokio::runtime::Runtime::new()?;
         let served = runtime.block_on(serve(&service, guard, listener, &greeting));
@@ -93,17 +104,38 @@ async fn serve(
     Ok(())
 }
 
-/// A token that the user chose is never printed.
-fn greeting(address: SocketAddr, random: Option<&Token>) -> String {
+/// The link that signs a browser in.
+enum Invitation {
+    Printed(String),
+    /// Standard error is a file, which jobs may be able to read, as with `nohup` in a workflow's
+    /// folder. They cannot read the state folder.
+    Kept(NamedTempFile),
+}
+
+impl Invitation {
+    fn new(address: SocketAddr, token: &Token) -> Result<Self> {
+        let ip = Some(address.ip()).filter(|ip| !ip.is_unspecified());
+        let here = SocketAddr::new(ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), address.port());
+        let link = format!("http://{here}/?token={}", token.as_str());
+        let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+        if !stderr.metadata()?.is_file() {
+            return Ok(Self::Printed(link));
+        }
+        let mut file = NamedTempFile::with_prefix_in("link-", Store::usual_folder()?)?;
+        writeln!(file, "{link}")?;
+        Ok(Self::Kept(file))
+    }
+}
+
+fn greeting(address: SocketAddr, invitation: Option<&Invitation>) -> String {
     let mut lines = Vec::new();
     if !address.ip().is_loopback() {
         lines.push("other machines can reach this server, and it has no TLS of its own".to_owned());
     }
-    if let Some(token) = random {
-        let ip = Some(address.ip()).filter(|ip| !ip.is_unspecified());
-        let here = SocketAddr::new(ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), address.port());
-        lines.push(format!("open http://{here}/?token={}", token.as_str()));
-    }
+    lines.extend(invitation.map(|invitation| match invitation {
+        Invitation::Printed(link) => format!("open {link}"),
+        Invitation::Kept(file) => format!("open the link in {}", file.path().display()),
+    }));
     lines.push(format!("listening on http://{address}"));
     lines.join("\n")
 }

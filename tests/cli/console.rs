@@ -4,6 +4,7 @@ mod browser;
 mod chromium;
 
 use indexmap::IndexMap;
+use regex::Regex;
 use sekisho_mock_provider::{MockProvider, Reply};
 use serde_json::json;
 
@@ -80,11 +81,46 @@ fn crawl(server: &Server) -> IndexMap<String, String> {
     pages
 }
 
+/// So that a new page cannot go untried. These routes are no pages, or another name for one.
+fn assert_every_route_is_among(pages: &IndexMap<String, String>) {
+    let others = ["/runs", "/inbox/count", "/assets/{name}"];
+    let source = include_str!("../../crates/server/src/pages.rs");
+    let routes = source.split(".route(\"").skip(1).filter_map(|rest| rest.split('"').next());
+    let routes = Vec::from_iter(routes.filter(|route| !others.contains(route)));
+    assert!(routes.contains(&"/"));
+    let placeholder = Regex::new(r"\{\w+\}").unwrap();
+    for route in routes {
+        let address = format!(r"^{}(\?|$)", placeholder.replace_all(route, "[^/?]+"));
+        let address = Regex::new(&address).unwrap();
+        assert!(pages.keys().any(|path| address.is_match(path)), "no link leads to {route}");
+    }
+}
+
 #[test]
 fn what_a_model_wrote_stays_text_on_every_page_and_in_the_report() {
-    let (project, server) = planted();
+    let (project, _) = planted();
+    // This one ends, so it has published files, and a reply with a field that no schema declares.
+    let published = json!({
+        "name": "published",
+        "description": TEXT,
+        "inputs": { "name": { "default": NAME, "description": TEXT } },
+        "jobs": { "save": {
+            "with": { "name": "inputs.name", "reply": "{inputs.name: 1}" },
+            "run": r#"tee "$SEKISHO_STAGING/$INPUT_NAME.md" <"$INPUT_REPLY_FILE""#,
+            "files": ["*.md"],
+            "result": { "schema": { "type": "object", "properties": { "a": { "type": "string" } } } },
+        } },
+    });
+    project.write("other/workflow.yaml", published.to_string());
+    let planted_run = project.show()["run"].take();
+    project.sekisho(&["run", "other", "--key", NAME]).exits(0);
+    let server = project.serve(&["flow", "other"]);
     let mut pages = crawl(&server);
-    let report = project.sekisho(&["show", "last", "--html"]).exits(0).stdout;
+    assert_every_route_is_among(&pages);
+    let wrong = "/runs/last/job?name=%3Cimg%20class=planted%3E%1B";
+    pages.insert("an error".to_owned(), server.get(wrong).is(404).text());
+    let report =
+        project.sekisho(&["show", planted_run.as_str().unwrap(), "--html"]).exits(0).stdout;
     pages.insert("show --html".to_owned(), report);
 
     for (path, html) in &pages {
@@ -99,9 +135,11 @@ fn what_a_model_wrote_stays_text_on_every_page_and_in_the_report() {
         pages.iter().any(|(path, html)| path.contains(place) && html.contains(" class=planted"))
     };
     let places = ["/inbox", "/tree", "/sends/1", "/sends/2", "/report", "show --html"];
+    let places =
+        places.into_iter().chain(["/files/", "/drift", "/workflows", "/workflow?", "an error"]);
     let jobs =
         ["write", "save%5B", "repeat", "refuse", "approve%5B"].map(|it| format!("name={it}"));
-    for place in places.into_iter().chain(jobs.iter().map(String::as_str)) {
+    for place in places.chain(jobs.iter().map(String::as_str)) {
         assert!(has_it(place), "nothing was planted in {place}: {:#?}", pages.keys());
     }
 }

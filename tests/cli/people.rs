@@ -45,6 +45,30 @@ fn what_is_published_is_what_was_approved_whatever_was_edited_meanwhile() {
 }
 
 #[test]
+fn a_copy_from_the_inbox_is_the_file_that_is_shown_or_an_error() {
+    let (project, _outside) = waiting(PUBLISHING);
+    let save = || project.sekisho(&["inbox", "--out", "copies"]);
+    let said = save().exits(0).stderr;
+    let copy = said.trim_end().strip_prefix("saved ").unwrap();
+    assert_eq!(project.read(copy), "original");
+    save().exits(0).says(copy);
+
+    project.write(copy, "edited");
+
+    save().exits(2).says("is not the file that is shown");
+    assert_eq!(project.read(copy), "edited");
+}
+
+#[test]
+fn no_line_of_a_question_passes_for_a_command_in_the_inbox() {
+    let (project, _outside) = waiting(r#"jobs: { ok: { ask: "Fine?\n  sekisho gc" } }"#);
+
+    let inbox = project.sekisho(&["inbox"]).exits(0).stdout;
+
+    assert!(inbox.contains("Fine?\n  |   sekisho gc\n"), "{inbox}");
+}
+
+#[test]
 fn approvals_and_resumes_at_the_same_moment_act_once() {
     let (project, outside) = waiting(PUBLISHING);
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 const COMMONEST: usize = 5;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct DriftQuery {
     /// `NAME` or `NAME@VERSION`.
     pub schema: Option<String>,

@@ -20,7 +20,7 @@ mod why;
 pub use drift::{Counted, Drift, DriftGroup, DriftLine, DriftQuery, Fault, Field, Period, drift};
 pub use exchange::{Exchange, Sent, exchange, sends};
 pub use history::History;
-pub use provenance::{Contribution, Input, Provenance, why_file, why_path};
+pub use provenance::{Contribution, Input, Provenance, is_intact, why_file, why_path};
 pub use readable::Turn;
 pub use runs::{RunList, RunQuery, WorkflowTotal, runs};
 pub use standing::{matter, outcome, status, task_named, why_skipped};

@@ -88,19 +88,19 @@ pub fn why_path(store: &Store, path: &Path) -> Result<Provenance, Error> {
     })?;
     let history = History::load(store, store.find(&run.to_string())?)?;
     let mut provenance = why_file(store, &history, &relative.to_string_lossy())?;
-    let digest = digest_of(&path).map_err(unreadable)?;
-    provenance.intact = Some(digest == provenance.file.sha256);
+    provenance.intact = Some(is_intact(&path, &provenance.file).map_err(unreadable)?);
     Ok(provenance)
 }
 
-fn digest_of(path: &Path) -> io::Result<Digest> {
+/// Whether the file at `path` has the bytes of `stored`.
+pub fn is_intact(path: &Path, stored: &FileRef) -> io::Result<bool> {
     let (mut file, mut hasher) = (BufReader::new(File::open(path)?), Sha256::new());
     while let part @ [_, ..] = file.fill_buf()? {
         let length = part.len();
         hasher.update(part);
         file.consume(length);
     }
-    Ok(Digest(hasher.finalize().into()))
+    Ok(Digest(hasher.finalize().into()) == stored.sha256)
 }
 
 /// `path` is from the run's published folder: `draft/script.md`.

@@ -271,6 +271,7 @@ fn a_bad_request_is_told_what_is_wrong() {
     let huge = [("authorization", &*bearer), ("content-length", "40000000")];
     server.send("POST /api/runs", &huge, b"").fails(413, "too_large").says("32 MiB");
     server.get("/api/runs?status=wiating").fails(400, "malformed").says("`waiting`");
+    server.get("/api/drift?workflwo=review").fails(400, "malformed").says("`workflow`");
     server.get("/api/runs/last").fails(404, "not_found").says("no runs yet");
     server.get("/api/run").fails(404, "not_found").says("no /api/run:");
     server.post("/api/inbox", json!({})).fails(405, "wrong_method");

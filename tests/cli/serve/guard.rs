@@ -1,9 +1,11 @@
 //! Who gets in.
 
+use std::fs::{self, File};
+
 use serde_json::json;
 
 use super::{REVIEW, serving};
-use crate::support::{Project, Server};
+use crate::support::{Project, Server, Started, wait_until};
 
 /// Follows the printed link as a browser would, and returns the host and cookie that it ends with.
 fn sign_in(server: &Server) -> (String, String) {
@@ -58,6 +60,21 @@ fn a_chosen_token_is_long_enough_and_never_printed() {
     assert!(!server.log().contains(token));
     let weak = project.env("SEKISHO_SERVE_TOKEN", "secret");
     weak.sekisho(&["serve", "--listen", "127.0.0.1:0"]).exits(2).says("at least 16");
+}
+
+#[test]
+fn a_random_token_stays_out_of_a_log_file() {
+    let project = Project::new(REVIEW);
+    let log = File::create(project.path("flow/serve.log")).unwrap();
+    let _server = Started::new(project.command(&["serve", "--listen", "127.0.0.1:0"]).stderr(log));
+    wait_until("it listens", || project.read("flow/serve.log").contains("listening on"));
+
+    let log = project.read("flow/serve.log");
+    assert!(!log.contains("token="), "{log}");
+    let kept = log.lines().find_map(|line| line.strip_prefix("open the link in ")).unwrap();
+    assert!(fs::read_to_string(kept).unwrap().contains("/?token="));
+    project.write("flow/workflow.yaml", format!("jobs: {{ peek: {{ run: [cat, '{kept}'] }} }}"));
+    project.run(&[]).exits(1).says("cat: ");
 }
 
 #[test]

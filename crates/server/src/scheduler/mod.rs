@@ -120,9 +120,11 @@ impl Timer<'_> {
     }
 }
 
-/// The time for which a run was started, if a schedule started it.
+/// The time for which a run was started, if a schedule started it. Anyone can give a run such a
+/// key, and one that names a time far ahead must not settle every time until then.
 pub(crate) fn scheduled_for(run: &RunSummary) -> Option<Timestamp> {
-    run.key.as_ref()?.strip_prefix(KEY_PREFIX)?.parse().ok()
+    let due = run.key.as_ref()?.strip_prefix(KEY_PREFIX)?.parse().ok()?;
+    (due <= run.started_at).then_some(due)
 }
 
 /// `due` is the latest of the schedule's times, and `runs` are those of its workflow.

@@ -133,3 +133,12 @@ fn a_scheduled_run_that_waits_holds_up_the_next_and_another_does_not() {
     world.serve("01-01T09:20".."01-01T12:00");
     assert_eq!(world.starts(), ["01-01T06:00", "01-01T09:20"]);
 }
+
+#[test]
+fn a_key_that_names_a_later_time_does_not_stop_the_schedule() {
+    let mut world = World::new("'0 * * * *'");
+    let key = format!("{KEY_PREFIX}{}", at("12-31T00:00"));
+    world.add_run(Some(key), at("01-01T05:30"), RunStatus::Succeeded);
+    world.serve("01-01T06:00".."01-01T07:30");
+    assert_eq!(world.starts(), ["01-01T05:30", "01-01T06:00", "01-01T07:00"]);
+}
