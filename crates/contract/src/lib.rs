@@ -12,7 +12,10 @@ mod text;
 
 pub use compat::Compatibility;
 pub use document::{MAX_NESTING, SyntaxError, parse_json, parse_reply, parse_yaml, yaml_options};
-pub use expr::{EvalError, Expr, ExprError, Path, ProblemKind, Read, Segment, TypeProblem};
+pub use expr::{
+    EvalError, Expr, ExprError, Path, ProblemKind, Read, Segment, TypeProblem, parse_duration,
+    time_zone,
+};
 pub use registry::{
     LOCK_FILE, LookupError, MAX_SCHEMA_BYTES, Pin, Registry, RegistryProblem, RegistryProblemKind,
     SCHEMA_FOLDER, SchemaId, parse_schema_file,

@@ -102,6 +102,11 @@ impl Shape {
         }
     }
 
+    /// A shape that holds the values of each.
+    pub fn any_of(shapes: impl IntoIterator<Item = Shape>) -> Self {
+        shapes.into_iter().reduce(|a, b| a.or(&b)).unwrap_or_default()
+    }
+
     /// A shape that holds the values of both.
     pub fn or(&self, other: &Shape) -> Shape {
         self.or_within(other, &mut 10_000)

@@ -2,9 +2,9 @@
 
 use std::{ops::Range, sync::Arc};
 
-use sekisho_protocol::{Json, Value};
+use sekisho_protocol::Value;
 
-use crate::{EvalError, Expr, ExprError, expr::scan};
+use crate::{EvalError, Expr, ExprError, expr::scan, text::written};
 
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
@@ -59,10 +59,7 @@ impl Template {
         let mut done = 0;
         for (range, expr) in self.holes.iter() {
             text += &self.source[done..range.start - OPEN.len()];
-            match expr.eval(roots)?.to_json_with(&mut |file| file.name.as_str().into()) {
-                Json::String(value) => text += &value,
-                other => text += &other.to_string(),
-            }
+            text += &written(&expr.eval(roots)?);
             done = range.end + CLOSE.len();
         }
         Ok(text + &self.source[done..])

@@ -1,6 +1,6 @@
 //! Putting values and paths into sentences.
 
-use sekisho_protocol::Json;
+use sekisho_protocol::{Json, Value};
 
 /// At most `limit` characters, on one line.
 pub(crate) fn clip(text: &str, limit: usize) -> String {
@@ -8,6 +8,14 @@ pub(crate) fn clip(text: &str, limit: usize) -> String {
     let mut clipped: String = characters.by_ref().take(limit).collect();
     clipped.extend(characters.next().map(|_| '…'));
     clipped
+}
+
+/// A scalar as its text, a file as its name and anything else as JSON.
+pub(crate) fn written(value: &Value) -> String {
+    match value.to_json_with(&mut |file| file.name.as_str().into()) {
+        Json::String(text) => text,
+        other => other.to_string(),
+    }
 }
 
 pub(crate) fn excerpt(json: &Json) -> String {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
 use schemars::JsonSchema;
+use sekisho_contract::parse_duration;
 use serde::Deserialize;
 
 /// Keeps every deadline within what a timestamp can hold.
@@ -19,9 +19,7 @@ impl TryFrom<String> for Time {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let span = text.trim().parse::<Span>();
-        let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-        let Ok(signed) = signed else {
+        let Some(signed) = parse_duration(&text) else {
             return Err(format!(
                 "`{text}` is not a duration: write it with a unit, such as `90s`, `1h30m` or `2d`"
             ));

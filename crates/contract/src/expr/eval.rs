@@ -7,7 +7,7 @@ use sekisho_protocol::Value;
 
 use super::{
     functions::{self, Function},
-    library, operators,
+    number, operators,
     syntax::{Kind, Loop, Node},
     term::{Budget, Fault, ITEM_COST, Term},
 };
@@ -38,11 +38,19 @@ impl Evaluation<'_> {
     }
 
     fn data(&mut self, node: &Node) -> Result<Value, Fault> {
-        library::into_data(self.term(node)?, &mut self.budget)
+        self.term(node)?.into_data(&mut self.budget)
     }
 
     fn condition(&mut self, node: &Node) -> Result<bool, Fault> {
         self.term(node)?.into_bool().map_err(|fault| fault.within(&node.range))
+    }
+
+    /// The text of times would put `100s` before `20s`.
+    fn sort_key(&mut self, node: &Node) -> Result<Value, Fault> {
+        match self.term(node)? {
+            Term::Time(time) => Ok(Value::Number(number::from_f64(time.extent().as_secs_f64())?)),
+            term => term.into_data(&mut self.budget),
+        }
     }
 
     fn terms(&mut self, nodes: &[Node]) -> Result<Vec<Term>, Fault> {
@@ -65,7 +73,7 @@ impl Evaluation<'_> {
                 let (of, key) = (self.term(of)?, self.data(key)?);
                 Ok((!matches!(self.pick(of, &key, true)?, Term::Optional(None))).into())
             }
-            Kind::List(items) => library::list(self.terms(items)?, &mut self.budget),
+            Kind::List(items) => Term::list(self.terms(items)?, &mut self.budget),
             Kind::Map(entries) => self.map(entries),
             Kind::Not(operand) => Ok((!self.condition(operand)?).into()),
             Kind::Logic { decided_by, sides } => {
@@ -91,15 +99,15 @@ impl Evaluation<'_> {
         let (of, optional) = match of {
             Term::Data(value) => (value, optional),
             Term::Optional(value) => (value.unwrap_or_default(), true),
-            Term::Time(_) => {
-                let picked = library::call(
-                    "_[_]",
-                    false,
-                    &[of.clone(), key.clone().into()],
-                    &mut self.budget,
-                )?;
-                return picked.ok_or_else(|| format!("{} has no fields", of.kind()).into());
+            Term::Times(ref times)
+                if let Value::Number(index) = key
+                    && let Some(time) = functions::position(index).and_then(|at| times.get(at))
+                    && !optional =>
+            {
+                return Ok(Term::Time(*time));
             }
+            Term::Times(_) => (of.into_data(&mut self.budget)?, optional),
+            Term::Time(_) => return Err(format!("{} has no fields", of.kind()).into()),
         };
         let name = match key {
             Value::String(name) => Cow::Borrowed(&**name),
@@ -169,34 +177,27 @@ impl Evaluation<'_> {
         body: &Node,
     ) -> Result<Term, Fault> {
         let over = self.term(over)?;
-        let items: Box<dyn Iterator<Item = Result<Term, Fault>>> = match &over {
-            Term::Data(Value::List(items)) => {
-                Box::new(items.iter().map(|item| Ok(item.clone().into())))
-            }
+        let items = match &over {
             Term::Data(Value::Map(map)) => {
-                Box::new(map.keys().map(|key| Ok(Value::from(key.as_str()).into())))
+                Box::new(map.keys().map(|key| Term::Data(key.as_str().into())))
             }
-            Term::Time(cel::Value::List(items)) => {
-                Box::new(items.iter().cloned().map(library::import))
-            }
-            other => {
-                return Err(format!("it needs a list or an object, not {}", other.kind()).into());
-            }
+            other => other
+                .items()
+                .ok_or_else(|| format!("it needs a list or an object, not {}", other.kind()))?,
         };
         if let Loop::All | Loop::Exists = kind {
             return self.decide(kind == Loop::Exists, items, |this, item| {
-                this.with(&item?, body, Self::condition)
+                this.with(&item, body, Self::condition)
             });
         }
         let (mut kept, mut keys) = (Vec::new(), Vec::new());
         for item in items {
-            let item = item?;
             let test =
                 if matches!(kind, Loop::Filter | Loop::ExistsOne) { Some(body) } else { only_if };
             if test.map_or(Ok(true), |test| self.with(&item, test, Self::condition))? {
                 self.budget.spend(size_of::<Term>())?;
                 if kind == Loop::SortBy {
-                    keys.push(self.with(&item, body, Self::data)?);
+                    keys.push(self.with(&item, body, Self::sort_key)?);
                 }
                 kept.push(if kind == Loop::Map {
                     self.with(&item, body, Self::term)?
@@ -213,7 +214,7 @@ impl Evaluation<'_> {
             }
             _ => {}
         }
-        library::list(kept, &mut self.budget)
+        Term::list(kept, &mut self.budget)
     }
 
     fn with<T>(&mut self, item: &Term, node: &Node, evaluate: fn(&mut Self, &Node) -> T) -> T {

@@ -8,11 +8,15 @@ use serde_json::Number;
 
 use self::{Gives::*, Takes::*};
 use super::{
-    library, number,
+    conversions, number,
     operators::{self, Operator},
+    strings,
     term::{Budget, Fault, ITEM_COST, Term},
+    time::{self, Part},
 };
 use crate::Shape;
+
+const CALL_COST: usize = 100;
 
 pub(super) struct Function {
     pub name: &'static str,
@@ -48,12 +52,13 @@ pub(super) enum Gives {
 }
 
 /// `None` if the function does not take values of these kinds.
-type Outcome = Result<Option<Value>, Fault>;
+pub(super) type Outcome = Result<Option<Value>, Fault>;
+type TextBody = fn(&str, &[Value], &mut Budget) -> Outcome;
 
 enum Body {
-    LibraryFunction,
-    LibraryMethod,
-    Own(fn(&[Value], &mut Budget) -> Outcome),
+    OnData(fn(&[Value], &mut Budget) -> Outcome),
+    OnText(TextBody),
+    TimePart(Part),
     OnTerms(fn(&[Term], &mut Budget) -> Result<Option<Term>, Fault>),
 }
 
@@ -74,59 +79,59 @@ pub(super) const FUNCTIONS: &[Function] = {
         define("size",            &[Sized],                 0, ANumber,   OnTerms(size)),
         define("type",            &[Anything],              0, AText,     OnTerms(type_name)),
         define("dyn",             &[Anything],              0, Unknown,   OnTerms(|terms, _| Ok(terms.first().cloned()))),
-        define("bool",            &[Anything],              0, ABool,     LibraryFunction),
-        define("int",             &[Anything],              0, ANumber,   LibraryFunction),
-        define("uint",            &[Anything],              0, ANumber,   LibraryFunction),
-        define("double",          &[Anything],              0, ANumber,   LibraryFunction),
-        define("string",          &[Anything],              0, AText,     LibraryFunction),
+        define("bool",            &[Anything],              0, ABool,     OnData(conversions::bool)),
+        define("int",             &[Anything],              0, ANumber,   OnTerms(conversions::int)),
+        define("uint",            &[Anything],              0, ANumber,   OnData(conversions::uint)),
+        define("double",          &[Anything],              0, ANumber,   OnData(conversions::double)),
+        define("string",          &[Anything],              0, AText,     OnTerms(conversions::string)),
 
         define("hasValue",        &[Anything],              0, ABool,     OnTerms(has_value)),
         define("value",           &[Anything],              0, TheFirst,  OnTerms(or_else)),
         define("orValue",         &[Anything, Anything],    0, Either,    OnTerms(or_else)),
 
-        define("sum",             &[Numbers],               0, ANumber,   Own(sum)),
-        define("math.abs",        &[Num],                   0, ANumber,   Own(|values, _| whole_or(values, i128::abs, f64::abs))),
-        define("math.ceil",       &[Num],                   0, ANumber,   Own(|values, _| whole_or(values, i128::from, f64::ceil))),
-        define("math.floor",      &[Num],                   0, ANumber,   Own(|values, _| whole_or(values, i128::from, f64::floor))),
-        define("math.round",      &[Num],                   0, ANumber,   Own(|values, _| whole_or(values, i128::from, f64::round))),
-        define("math.trunc",      &[Num],                   0, ANumber,   Own(|values, _| whole_or(values, i128::from, f64::trunc))),
-        define("math.least",      &[Anything; 8],           7, ANumber,   Own(|values, budget| extreme(values, budget, <[_]>::first))),
-        define("math.greatest",   &[Anything; 8],           7, ANumber,   Own(|values, budget| extreme(values, budget, <[_]>::last))),
+        define("sum",             &[Numbers],               0, ANumber,   OnData(sum)),
+        define("math.abs",        &[Num],                   0, ANumber,   OnData(|values, _| whole_or(values, i128::abs, f64::abs))),
+        define("math.ceil",       &[Num],                   0, ANumber,   OnData(|values, _| whole_or(values, i128::from, f64::ceil))),
+        define("math.floor",      &[Num],                   0, ANumber,   OnData(|values, _| whole_or(values, i128::from, f64::floor))),
+        define("math.round",      &[Num],                   0, ANumber,   OnData(|values, _| whole_or(values, i128::from, f64::round))),
+        define("math.trunc",      &[Num],                   0, ANumber,   OnData(|values, _| whole_or(values, i128::from, f64::trunc))),
+        define("math.least",      &[Anything; 8],           7, ANumber,   OnData(|values, budget| extreme(values, budget, <[_]>::first))),
+        define("math.greatest",   &[Anything; 8],           7, ANumber,   OnData(|values, budget| extreme(values, budget, <[_]>::last))),
 
-        define("distinct",        &[List],                  0, TheFirst,  Own(distinct)),
-        define("flatten",         &[List],                  0, AList,     Own(flatten)),
-        define("reverse",         &[TextOrList],            0, TheFirst,  Own(reverse)),
-        define("slice",           &[List, Num, Num],        0, TheFirst,  Own(slice)),
-        define("sort",            &[List],                  0, TheFirst,  Own(sort)),
-        define("join",            &[Texts, Text],           1, AText,     LibraryMethod),
+        define("distinct",        &[List],                  0, TheFirst,  OnData(distinct)),
+        define("flatten",         &[List],                  0, AList,     OnData(flatten)),
+        define("reverse",         &[TextOrList],            0, TheFirst,  OnData(reverse)),
+        define("slice",           &[List, Num, Num],        0, TheFirst,  OnData(slice)),
+        define("sort",            &[List],                  0, TheFirst,  OnData(sort)),
+        define("join",            &[Texts, Text],           1, AText,     OnData(strings::join)),
 
-        define("charAt",          &[Text, Num],             0, AText,     LibraryMethod),
-        define("contains",        &[Text, Text],            0, ABool,     LibraryMethod),
-        define("endsWith",        &[Text, Text],            0, ABool,     LibraryMethod),
-        define("format",          &[Text, List],            0, AText,     LibraryMethod),
-        define("indexOf",         &[Text, Text, Num],       1, ANumber,   LibraryMethod),
-        define("lastIndexOf",     &[Text, Text, Num],       1, ANumber,   LibraryMethod),
-        define("lowerAscii",      &[Text],                  0, AText,     LibraryMethod),
-        define("matches",         &[Text, Text],            0, ABool,     LibraryMethod),
-        define("replace",         &[Text, Text, Text, Num], 1, AText,     LibraryMethod),
-        define("split",           &[Text, Text, Num],       1, SomeTexts, LibraryMethod),
-        define("startsWith",      &[Text, Text],            0, ABool,     LibraryMethod),
-        define("substring",       &[Text, Num, Num],        1, AText,     LibraryMethod),
-        define("trim",            &[Text],                  0, AText,     LibraryMethod),
-        define("upperAscii",      &[Text],                  0, AText,     LibraryMethod),
+        define("charAt",          &[Text, Num],             0, AText,     OnText(strings::char_at)),
+        define("contains",        &[Text, Text],            0, ABool,     OnText(strings::contains)),
+        define("endsWith",        &[Text, Text],            0, ABool,     OnText(strings::ends_with)),
+        define("format",          &[Text, List],            0, AText,     OnText(strings::format)),
+        define("indexOf",         &[Text, Text, Num],       1, ANumber,   OnText(strings::index_of)),
+        define("lastIndexOf",     &[Text, Text, Num],       1, ANumber,   OnText(strings::last_index_of)),
+        define("lowerAscii",      &[Text],                  0, AText,     OnText(strings::lower)),
+        define("matches",         &[Text, Text],            0, ABool,     OnText(strings::matches)),
+        define("replace",         &[Text, Text, Text, Num], 1, AText,     OnText(strings::replace)),
+        define("split",           &[Text, Text, Num],       1, SomeTexts, OnText(strings::split)),
+        define("startsWith",      &[Text, Text],            0, ABool,     OnText(strings::starts_with)),
+        define("substring",       &[Text, Num, Num],        1, AText,     OnText(strings::substring)),
+        define("trim",            &[Text],                  0, AText,     OnText(strings::trim)),
+        define("upperAscii",      &[Text],                  0, AText,     OnText(strings::upper)),
 
-        define("timestamp",       &[Anything],              0, Unknown,   OnTerms(timestamp)),
-        define("duration",        &[Text],                  0, Unknown,   LibraryFunction),
-        define("getFullYear",     &[Anything, Text],        1, ANumber,   LibraryMethod),
-        define("getMonth",        &[Anything, Text],        1, ANumber,   LibraryMethod),
-        define("getDate",         &[Anything, Text],        1, ANumber,   LibraryMethod),
-        define("getDayOfMonth",   &[Anything, Text],        1, ANumber,   LibraryMethod),
-        define("getDayOfWeek",    &[Anything, Text],        1, ANumber,   LibraryMethod),
-        define("getDayOfYear",    &[Anything, Text],        1, ANumber,   LibraryMethod),
-        define("getHours",        &[Anything, Text],        1, ANumber,   LibraryMethod),
-        define("getMinutes",      &[Anything, Text],        1, ANumber,   LibraryMethod),
-        define("getSeconds",      &[Anything, Text],        1, ANumber,   LibraryMethod),
-        define("getMilliseconds", &[Anything, Text],        1, ANumber,   LibraryMethod),
+        define("timestamp",       &[Anything],              0, Unknown,   OnTerms(time::timestamp)),
+        define("duration",        &[Text],                  0, Unknown,   OnTerms(time::duration)),
+        define("getFullYear",     &[Anything, Text],        1, ANumber,   TimePart(Part::Year)),
+        define("getMonth",        &[Anything, Text],        1, ANumber,   TimePart(Part::Month)),
+        define("getDate",         &[Anything, Text],        1, ANumber,   TimePart(Part::Date)),
+        define("getDayOfMonth",   &[Anything, Text],        1, ANumber,   TimePart(Part::DayOfMonth)),
+        define("getDayOfWeek",    &[Anything, Text],        1, ANumber,   TimePart(Part::DayOfWeek)),
+        define("getDayOfYear",    &[Anything, Text],        1, ANumber,   TimePart(Part::DayOfYear)),
+        define("getHours",        &[Anything, Text],        1, ANumber,   TimePart(Part::Hours)),
+        define("getMinutes",      &[Anything, Text],        1, ANumber,   TimePart(Part::Minutes)),
+        define("getSeconds",      &[Anything, Text],        1, ANumber,   TimePart(Part::Seconds)),
+        define("getMilliseconds", &[Anything, Text],        1, ANumber,   TimePart(Part::Milliseconds)),
     ]
 };
 
@@ -170,12 +175,11 @@ impl Function {
 
     pub(super) fn call(&self, arguments: &[Term], budget: &mut Budget) -> Result<Term, Fault> {
         self.check_count(arguments.len())?;
-        budget.spend(self.surcharge(arguments))?;
+        budget.spend(CALL_COST)?;
         let result = match self.body {
-            Body::LibraryFunction => library::call(self.name, false, arguments, budget)?,
-            Body::LibraryMethod => library::call(self.name, true, arguments, budget)?,
             Body::OnTerms(body) => body(arguments, budget)?,
-            Body::Own(body) => {
+            Body::TimePart(part) => part.of(arguments, budget)?,
+            Body::OnData(body) => {
                 let values = arguments.iter().map(|term| match term {
                     Term::Data(value) => Some(value.clone()),
                     _ => None,
@@ -185,34 +189,26 @@ impl Function {
                     None => None,
                 }
             }
+            Body::OnText(body) => on_text(body, arguments, budget)?.map(Term::Data),
         };
         result.ok_or_else(|| {
             let kinds: Vec<_> = arguments.iter().map(Term::kind).collect();
             format!("`{}` does not work on {}", self.name, kinds.join(" and ")).into()
         })
     }
+}
 
-    /// For the library's functions that can cost far more than their arguments' size.
-    fn surcharge(&self, arguments: &[Term]) -> usize {
-        use {
-            Term::Data,
-            Value::{List, String},
-        };
-        match (self.name, arguments) {
-            ("replace", [Data(String(text)), Data(String(old)), Data(String(new)), ..]) => {
-                text.matches(&**old).count().saturating_mul(new.len())
-            }
-            ("split", [Data(String(text)), Data(String(separator)), ..]) => {
-                text.matches(&**separator).count() * 8 * ITEM_COST
-            }
-            ("join", [Data(List(items)), Data(String(separator))]) => {
-                items.len().saturating_mul(separator.len())
-            }
-            // The pattern is compiled at each call.
-            ("matches", _) => 2_000,
-            _ => 0,
-        }
+fn on_text(body: TextBody, arguments: &[Term], budget: &mut Budget) -> Outcome {
+    let mut values = Vec::new();
+    for argument in arguments {
+        // `format` takes a list of times too.
+        let (Term::Data(_) | Term::Times(_)) = argument else { return Ok(None) };
+        let value = argument.clone().into_data(budget)?;
+        budget.weigh(&value)?;
+        values.push(value);
     }
+    let [Value::String(text), rest @ ..] = &values[..] else { return Ok(None) };
+    body(text, rest, budget)
 }
 
 fn size(terms: &[Term], budget: &mut Budget) -> Result<Option<Term>, Fault> {
@@ -223,7 +219,8 @@ fn size(terms: &[Term], budget: &mut Budget) -> Result<Option<Term>, Fault> {
             budget.spend(text.len() / 16)?;
             text.chars().count()
         }
-        _ => return library::call("size", false, terms, budget),
+        [Term::Times(times)] => times.len(),
+        _ => return Ok(None),
     };
     Ok(Some(Value::Number(size.into()).into()))
 }
@@ -241,17 +238,6 @@ fn type_name(terms: &[Term], _: &mut Budget) -> Result<Option<Term>, Fault> {
         Value::File(_) => "file",
     };
     Ok(Some(Value::from(name).into()))
-}
-
-/// Also takes a date alone, such as `run.date`, as its midnight in UTC.
-fn timestamp(terms: &[Term], budget: &mut Budget) -> Result<Option<Term>, Fault> {
-    match terms {
-        [Term::Data(Value::String(date))] if date.len() == "2027-01-02".len() => {
-            let midnight = Value::from(format!("{date}T00:00:00Z").as_str());
-            library::call("timestamp", false, &[midnight.into()], budget)
-        }
-        _ => library::call("timestamp", false, terms, budget),
-    }
 }
 
 fn has_value(terms: &[Term], _: &mut Budget) -> Result<Option<Term>, Fault> {
@@ -275,7 +261,7 @@ fn sum(values: &[Value], budget: &mut Budget) -> Outcome {
         total =
             Operator::Add.apply(total, Value::Number(as_number(item)?.clone()).into(), budget)?;
     }
-    library::into_data(total, budget).map(Some)
+    total.into_data(budget).map(Some)
 }
 
 fn as_number(item: &Value) -> Result<&Number, Fault> {

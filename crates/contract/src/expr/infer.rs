@@ -80,7 +80,7 @@ impl Inference<'_> {
                 self.pick(of, key);
                 Shape::Bool
             }
-            Kind::List(items) => Shape::list(union(self.shapes(items))),
+            Kind::List(items) => Shape::list(Shape::any_of(self.shapes(items))),
             Kind::Map(entries) => {
                 let values = self.shapes(entries.iter().map(|(_, value)| value));
                 self.shapes(entries.iter().map(|(key, _)| key));
@@ -88,7 +88,7 @@ impl Inference<'_> {
                     Some(names) if !names.is_empty() => {
                         Shape::closed(names.into_iter().zip(values))
                     }
-                    _ => Shape::map(union(values)),
+                    _ => Shape::map(Shape::any_of(values)),
                 }
             }
             Kind::Not(operand) => self.condition(operand),
@@ -99,7 +99,7 @@ impl Inference<'_> {
             Kind::Binary { operator, sides } => self.binary(*operator, sides, &node.range),
             Kind::Conditional(parts) => {
                 self.condition(&parts[0]);
-                union(self.shapes(&parts[1..]))
+                Shape::any_of(self.shapes(&parts[1..]))
             }
             Kind::Call { name, name_range, arguments } => self.call(name, name_range, arguments),
             Kind::Loop { kind, over, only_if, body } => {
@@ -250,7 +250,7 @@ impl Inference<'_> {
                 Shape::list(list.item().and_then(|inner| inner.item()).unwrap_or_default())
             }
             (Gives::TheFirst, first) => first.clone(),
-            (Gives::Either, _) => union(shapes),
+            (Gives::Either, _) => Shape::any_of(shapes),
         }
     }
 
@@ -313,8 +313,4 @@ impl Inference<'_> {
         });
         Shape::Any
     }
-}
-
-fn union(shapes: Vec<Shape>) -> Shape {
-    shapes.into_iter().reduce(|a, b| a.or(&b)).unwrap_or_default()
 }

@@ -1,20 +1,21 @@
 //! CEL expressions over [`Value`].
 //!
-//! The `cel` crate supplies the functions on text and time. Operators and loops run
-//! here, on the values as they are, because its own would copy every input, iterate maps in random
-//! order and refuse to add a whole number to a decimal.
+//! The `cel` crate would copy every input, iterate maps in random order and refuse to add a whole
+//! number to a decimal. It serves as the oracle in the tests instead.
 
+mod conversions;
 mod eval;
 mod functions;
 mod infer;
-mod library;
 mod number;
 mod operators;
 mod parser;
 mod reads;
 pub(crate) mod scan;
+mod strings;
 mod syntax;
 mod term;
+mod time;
 mod tokens;
 
 use std::{fmt, ops::Range, sync::Arc};
@@ -24,6 +25,7 @@ use sekisho_protocol::Value;
 pub use self::{
     infer::{ProblemKind, TypeProblem},
     reads::{Path, Read, Segment},
+    time::{parse_duration, time_zone},
 };
 use crate::{Shape, text::clip};
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use sekisho_protocol::Value;
 
 use super::{
-    library, number,
+    number,
     term::{Budget, Fault, ITEM_COST, Term},
 };
 
@@ -61,8 +61,15 @@ impl Operator {
         }
     }
 
-    fn name_in_library(self) -> String {
-        if self == Self::In { "@in".to_owned() } else { format!("_{}_", self.symbol()) }
+    /// `None` unless it is one of those that ask which side is greater.
+    pub(super) fn holds_for(self, ordering: Ordering) -> Option<bool> {
+        match self {
+            Self::Less => Some(ordering.is_lt()),
+            Self::LessOrEqual => Some(ordering.is_le()),
+            Self::Greater => Some(ordering.is_gt()),
+            Self::GreaterOrEqual => Some(ordering.is_ge()),
+            _ => None,
+        }
     }
 
     pub(super) fn is_arithmetic(self) -> bool {
@@ -90,14 +97,34 @@ impl Operator {
                 self.on_data(left, right, budget)?.map(Term::Data)
             }
             (Term::Optional(_), _) | (_, Term::Optional(_)) => None,
-            _ => library::call(
-                &self.name_in_library(),
-                false,
-                &[left.clone(), right.clone()],
-                budget,
-            )?,
+            _ => self.on_times(&left, &right, budget)?,
         };
         result.ok_or_else(|| self.mismatch(left.kind(), right.kind()).into())
+    }
+
+    /// At least one side is a time, or a list of them.
+    fn on_times(
+        self,
+        left: &Term,
+        right: &Term,
+        budget: &mut Budget,
+    ) -> Result<Option<Term>, Fault> {
+        if let Term::Times(times) = right {
+            budget.spend(times.len())?;
+        }
+        match (self, left, right) {
+            (Self::Equal, ..) => Ok(Some((left == right).into())),
+            (Self::NotEqual, ..) => Ok(Some((left != right).into())),
+            (_, Term::Time(a), Term::Time(b)) => a.apply(self, *b),
+            (Self::In, _, Term::Times(times)) => {
+                Ok(Some(times.iter().any(|time| *left == Term::Time(*time)).into()))
+            }
+            (Self::In, _, Term::Data(Value::List(_))) => Ok(Some(false.into())),
+            (Self::Add, ..) if let (Some(first), Some(more)) = (left.items(), right.items()) => {
+                Term::list(first.chain(more).collect(), budget).map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     fn on_data(
@@ -106,14 +133,11 @@ impl Operator {
         right: &Value,
         budget: &mut Budget,
     ) -> Result<Option<Value>, Fault> {
-        let mut ordered = |holds: fn(Ordering) -> bool| -> Result<_, Fault> {
-            Ok(compare(left, right, budget)?.map(|ordering| Value::Bool(holds(ordering))))
-        };
         Ok(Some(match (self, left, right) {
-            (Self::Less, ..) => return ordered(Ordering::is_lt),
-            (Self::LessOrEqual, ..) => return ordered(Ordering::is_le),
-            (Self::Greater, ..) => return ordered(Ordering::is_gt),
-            (Self::GreaterOrEqual, ..) => return ordered(Ordering::is_ge),
+            (Self::Less | Self::LessOrEqual | Self::Greater | Self::GreaterOrEqual, ..) => {
+                let ordering = compare(left, right, budget)?;
+                return Ok(ordering.and_then(|it| self.holds_for(it)).map(Value::Bool));
+            }
             (Self::Equal, ..) => Value::Bool(equal(left, right, budget)?),
             (Self::NotEqual, ..) => Value::Bool(!equal(left, right, budget)?),
             (Self::In, _, Value::List(items)) => Value::Bool(contains(items, left, budget)?),

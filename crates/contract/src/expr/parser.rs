@@ -1,8 +1,6 @@
 //! CEL's grammar, less bytes, messages and optional entries, read by recursive descent.
 //!
-//! The `cel` crate's generated parser is so much slower that it would be most of the time of loading
-//! a workflow, and it keeps no ranges. `the_grammar_is_that_of_the_cel_crate` holds this one
-//! to it.
+//! `the_grammar_is_that_of_the_cel_crate` holds it to the parser that is generated from CEL's own.
 
 use std::{mem, ops::Range};
 

@@ -1,20 +1,24 @@
 //! What a part of an expression evaluates to, how it fails, and how much work it may do.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use sekisho_protocol::Value;
+
+use super::time::Time;
 
 /// A unit is about a byte allocated or a few nanoseconds spent.
 const BUDGET: usize = 200_000_000;
 pub(super) const ITEM_COST: usize = size_of::<Value>();
+const TIME_TEXT_COST: usize = 100;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Term {
     Data(Value),
     /// From `a.?b`.
     Optional(Option<Value>),
-    /// A timestamp or duration, or a list that holds one.
-    Time(cel::Value),
+    Time(Time),
+    /// A list of nothing but times. Among other values, a time is its text.
+    Times(Arc<[Time]>),
 }
 
 pub(super) struct Fault {
@@ -30,10 +34,46 @@ impl Term {
         match self {
             Self::Data(value) => value.kind(),
             Self::Optional(_) => "an optional value",
-            Self::Time(cel::Value::Timestamp(_)) => "a timestamp",
-            Self::Time(cel::Value::Duration(_)) => "a duration",
-            Self::Time(_) => "a list",
+            Self::Time(time) => time.kind(),
+            Self::Times(_) => "a list",
         }
+    }
+
+    pub(super) fn list(items: Vec<Self>, budget: &mut Budget) -> Result<Self, Fault> {
+        budget.spend(items.len() * ITEM_COST)?;
+        let as_time = |item: &Self| if let Self::Time(time) = item { Some(*time) } else { None };
+        if !items.is_empty()
+            && let Some(times) = items.iter().map(as_time).collect()
+        {
+            return Ok(Self::Times(times));
+        }
+        let items = items.into_iter().map(|item| item.into_data(budget));
+        Ok(Value::List(items.collect::<Result<_, _>>()?).into())
+    }
+
+    /// `None` unless it is a list.
+    pub(super) fn items(&self) -> Option<Box<dyn Iterator<Item = Self> + '_>> {
+        match self {
+            Self::Data(Value::List(items)) => Some(Box::new(items.iter().cloned().map(Self::Data))),
+            Self::Times(times) => Some(Box::new(times.iter().copied().map(Self::Time))),
+            _ => None,
+        }
+    }
+
+    /// As JSON can hold it: a time is its text, and a missing optional value is null.
+    pub(super) fn into_data(self, budget: &mut Budget) -> Result<Value, Fault> {
+        Ok(match self {
+            Self::Data(value) => value,
+            Self::Optional(value) => value.unwrap_or_default(),
+            Self::Time(time) => {
+                budget.spend(TIME_TEXT_COST)?;
+                time.into()
+            }
+            Self::Times(times) => {
+                budget.spend(times.len() * TIME_TEXT_COST)?;
+                Value::list(times.iter().copied().map(Value::from))
+            }
+        })
     }
 
     pub(super) fn into_bool(self) -> Result<bool, Fault> {

@@ -35,7 +35,7 @@ pub(super) fn bundle(
         ));
     }
     let draft = dialect::draft(&root);
-    let container = if is_old(draft) { "definitions" } else { "$defs" };
+    let container = if dialect::is_old(draft) { "definitions" } else { "$defs" };
     let taken =
         root[container].as_object().map(|own| own.keys().cloned().collect()).unwrap_or_default();
     let mut bundle = Bundle { registry, root: id, container, taken, keys: IndexMap::new() };
@@ -56,10 +56,6 @@ pub(super) fn bundle(
         next += 1;
     }
     Ok(root)
-}
-
-fn is_old(draft: Draft) -> bool {
-    matches!(draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7)
 }
 
 struct Bundle<'a> {

@@ -27,6 +27,11 @@ pub(crate) fn draft(schema: &Json) -> Draft {
     }
 }
 
+/// From before 2019-09, which changed `$ref` and where definitions are kept.
+pub(crate) fn is_old(draft: Draft) -> bool {
+    matches!(draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7)
+}
+
 pub(super) fn options(schema: &Json, formats: Formats) -> ValidationOptions<'static> {
     static DATE_TIME: LazyLock<Validator> = LazyLock::new(|| format("date-time"));
     static TIME: LazyLock<Validator> = LazyLock::new(|| format("time"));

@@ -121,7 +121,7 @@ impl Form {
         match self {
             Self::Scalar(name) => shape::of_scalar(name),
             Self::List(item) => Shape::list(item.shape()),
-            Self::Choice(options) => shape::any_of(shape::of_values(options)),
+            Self::Choice(options) => Shape::any_of(shape::of_values(options)),
             Self::Object(members) => {
                 let fields = members.iter().map(|Member { name, is_required, form }| {
                     (name.to_string(), Field { shape: form.shape(), required: *is_required })

@@ -3,7 +3,6 @@
 //! the schema does, and never less.
 
 use indexmap::IndexSet;
-use jsonschema::Draft;
 use sekisho_protocol::Json;
 
 use super::{
@@ -43,8 +42,7 @@ pub(crate) fn identity(nodes: &[&Json]) -> Vec<*const Json> {
 
 impl<'a> Outline<'a> {
     pub(crate) fn of(root: &'a Json) -> Self {
-        let old = matches!(dialect::draft(root), Draft::Draft4 | Draft::Draft6 | Draft::Draft7);
-        Self { root, reference_hides_siblings: old }
+        Self { root, reference_hides_siblings: dialect::is_old(dialect::draft(root)) }
     }
 
     pub(crate) fn target(self, keywords: &Keywords) -> Option<&'a Json> {

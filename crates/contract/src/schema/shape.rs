@@ -13,10 +13,6 @@ pub(super) fn derive<'a>(outline: Outline<'a>, node: &'a Json) -> Shape {
     Derivation { outline, known: HashMap::new(), depth: 0 }.shape(&[node])
 }
 
-pub(super) fn any_of(shapes: Vec<Shape>) -> Shape {
-    shapes.into_iter().reduce(|a, b| a.or(&b)).unwrap_or_default()
-}
-
 pub(super) fn of_values(values: &[Json]) -> Vec<Shape> {
     let choices: Vec<_> = values.iter().filter_map(Json::as_str).collect();
     let others = values.iter().filter(|value| !value.is_string()).map(Shape::like);
@@ -53,7 +49,7 @@ impl<'a> Derivation<'a> {
         let shapes: Vec<_> =
             self.outline.cases(nodes).iter().flat_map(|case| self.case(case)).collect();
         self.depth -= 1;
-        let shape = any_of(shapes);
+        let shape = Shape::any_of(shapes);
         self.known.insert(identity, shape.clone());
         shape
     }

@@ -89,6 +89,18 @@ fn the_language_is_cel() {
 }
 
 #[test]
+fn times_are_read_whole_and_sort_by_their_value() {
+    assert_all_hold(&[
+        "timestamp('2024-01-01T09:00:00+09:00').getHours() == 0",
+        "duration('1h 30m') == duration('90m') && duration('2d') == duration('48h')",
+        "['100s', '20s'].sortBy(d, duration(d)) == ['20s', '100s']",
+        "timestamp('9999-12-31T23:59:59Z') > timestamp('2024-01-01')",
+    ]);
+    assert!(eval("duration('1h30')").contains("is not a duration"));
+    assert!(eval("timestamp('2024-01-01T09:00:00')").contains("with an offset"));
+}
+
+#[test]
 fn objects_keep_their_order() {
     assert_eq!(eval("result.order.map(key, key)"), r#"["z","a","m"]"#);
     assert_eq!(

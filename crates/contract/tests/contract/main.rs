@@ -2,6 +2,7 @@ mod compatibility;
 mod documents;
 mod emitted;
 mod expressions;
+mod functions;
 mod grammar;
 mod inference;
 mod registry;

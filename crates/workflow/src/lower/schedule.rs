@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use jiff::{Timestamp, tz::TimeZone};
+use sekisho_contract::time_zone;
 
 use super::Lowering;
 use crate::{
     Input, Schedule,
     diagnostic::Code,
-    schedule::time_zone,
     syntax,
     yaml::{At, Either, Field},
 };
