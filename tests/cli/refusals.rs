@@ -52,7 +52,12 @@ fn a_command_that_fails_hangs_or_is_missing() {
     is_refused(json!({ "run": "false\necho fine" }), "command_failed", "command", 1);
     is_refused(json!({ "run": ["no-such-program"] }), "command_not_found", "command", 1);
     is_refused(json!({ "run": "sleep 600", "timeout": "300ms" }), "timeout", "deadline", 1);
-    is_refused(json!({ "run": "sleep 600", "idle_timeout": "300ms" }), "silent", "deadline", 1);
+    is_refused(
+        json!({ "run": "sleep 600", "idle_timeout": "300ms" }),
+        "idle_timeout",
+        "deadline",
+        1,
+    );
 }
 
 #[test]

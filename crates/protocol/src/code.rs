@@ -57,7 +57,7 @@ codes! {
     }
     Deadline {
         TIMEOUT = "timeout",
-        SILENT = "silent",
+        IDLE_TIMEOUT = "idle_timeout",
         EXPIRED = "expired",
     }
     Person {

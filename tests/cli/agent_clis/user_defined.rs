@@ -103,6 +103,6 @@ fn a_silent_agent_times_out_and_leaves_no_process() {
 
     let run = project("", "\n    idle_timeout: 1s", &script, &provider).run(&[]).exits(1).json();
 
-    assert_eq!(run["jobs"]["work"]["refusal"]["code"], "silent");
+    assert_eq!(run["jobs"]["work"]["refusal"]["code"], "idle_timeout");
     assert_eq!(processes_with(&marker), 0);
 }

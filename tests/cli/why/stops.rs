@@ -74,7 +74,7 @@ fn a_job_that_has_used_its_tokens_or_its_sends() {
         let project = asking(&format!("jobs: {{ work: {{ {job} }} }}"), &mock);
 
         Why::stopped(&project, 5)
-            .is("work", "guard", code)
+            .is("work", "guard", key)
             .says("set jobs.work.budget.max_")
             .follow(0);
     }
@@ -245,7 +245,7 @@ fn an_expired_result() {
 
 #[test]
 fn a_job_that_runs_out_of_time_or_is_silent() {
-    for (key, code) in [("timeout", "timeout"), ("idle_timeout", "silent")] {
+    for key in ["timeout", "idle_timeout"] {
         let project = Project::new(&format!("jobs: {{ slow: {{ run: sleep 1.3, {key}: 1s }} }}"));
 
         Why::stopped(&project, 1)

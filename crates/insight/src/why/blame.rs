@@ -58,7 +58,7 @@ impl<'a> Inquiry<'a> {
             _ => String::from_utf8_lossy(&tail).into_owned(),
         };
 
-        let is_out_of_time = code::TIMEOUT.is(case.refusal) || code::SILENT.is(case.refusal);
+        let is_out_of_time = code::TIMEOUT.is(case.refusal) || code::IDLE_TIMEOUT.is(case.refusal);
         if case.layer == Layer::Task || is_out_of_time || code::NETWORK_DENIED.is(case.refusal) {
             let (denial, is_cause) = self.last_denial(&case, attempt).unzip();
             case.denial = denial;

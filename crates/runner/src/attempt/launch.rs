@@ -183,7 +183,7 @@ impl Attempt<'_> {
             .chain(self.calls.iter().map(|calls| calls.idle_for()))
             .fold(heard_at.elapsed(), Duration::min);
         let in_silence = left(idle_timeout, quiet_for, |limit| {
-            code::SILENT.because(format!("it neither printed nor sent anything for {limit}: raise `idle_timeout` if that is normal"))
+            code::IDLE_TIMEOUT.because(format!("it neither printed nor sent anything for {limit}: raise `idle_timeout` if that is normal"))
         })?;
         Ok(in_all.min(in_silence))
     }

@@ -183,7 +183,7 @@ impl Fixer<'_> {
         let advise = |advice: &str| vec![self.rerun(advice, None)];
         match () {
             () if is(code::TIMEOUT) => raise("give it longer", &["timeout"], self.longer()),
-            () if is(code::SILENT) => {
+            () if is(code::IDLE_TIMEOUT) => {
                 raise("let it be silent for longer", &["idle_timeout"], self.longer())
             }
             () if is(code::EXPIRED) => advise("have a fresh result made"),
