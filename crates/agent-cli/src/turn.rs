@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sekisho_protocol::{Api, Brief, Json};
+use sekisho_protocol::{Brief, Json};
 
 use crate::{
     Definition, Transcript,
@@ -187,16 +187,12 @@ struct Values<'a> {
 
 impl<'a> Values<'a> {
     fn new(setting: &'a Setting, prompt: String) -> Result<Self, TurnError> {
-        let (url_name, key_name) = match setting.brief.api {
-            Api::OpenAi => ("OPENAI_BASE_URL", "OPENAI_API_KEY"),
-            Api::Anthropic => ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
-            Api::Gemini => ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
-        };
+        let api = setting.brief.api;
         let from_gate = |wanted| {
             let entry = setting.gate_env.iter().find(|(name, _)| name == wanted);
             entry.map(|(_, value)| value.as_str()).ok_or(TurnError::Gate(wanted))
         };
-        let (base_url, api_key) = (from_gate(url_name)?, from_gate(key_name)?);
+        let (base_url, api_key) = (from_gate(api.url_variable())?, from_gate(api.key_variable())?);
         Ok(Self { setting, prompt, base_url, api_key, violations: &[], session: None })
     }
 

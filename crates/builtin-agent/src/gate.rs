@@ -13,21 +13,15 @@ const MAX_QUOTED_BYTES: usize = 2_000;
 
 pub(crate) async fn post(api: Api, path: &str, body: &Json) -> Result<Json, Error> {
     let request = Request::post(path).header(header::CONTENT_TYPE, "application/json");
-    let (base, request) = match api {
-        Api::OpenAi => {
-            let key = format!("Bearer {}", variable("OPENAI_API_KEY")?);
-            ("OPENAI_BASE_URL", request.header(header::AUTHORIZATION, key))
-        }
+    let key = variable(api.key_variable())?;
+    let request = match api {
+        Api::OpenAi => request.header(header::AUTHORIZATION, format!("Bearer {key}")),
         Api::Anthropic => {
-            let request = request.header("anthropic-version", "2023-06-01");
-            ("ANTHROPIC_BASE_URL", request.header("x-api-key", variable("ANTHROPIC_API_KEY")?))
+            request.header("anthropic-version", "2023-06-01").header("x-api-key", key)
         }
-        Api::Gemini => (
-            "GOOGLE_GEMINI_BASE_URL",
-            request.header("x-goog-api-key", variable("GEMINI_API_KEY")?),
-        ),
+        Api::Gemini => request.header("x-goog-api-key", key),
     };
-    let url = format!("{}{path}", variable(base)?.trim_end_matches('/'));
+    let url = format!("{}{path}", variable(api.url_variable())?.trim_end_matches('/'));
     let exchanged = exchange(&url, request, body.to_string()).await;
     let (status, bytes) = exchanged.map_err(|cause| Error::Unreachable(cause.to_string()))?;
 

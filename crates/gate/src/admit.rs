@@ -24,8 +24,18 @@ pub(crate) struct Admitted {
     pub price_is_estimated: bool,
     /// The output cap that the body must be held to.
     pub enforced_cap: Option<u64>,
-    /// A spend limit left less room for the reply than it would otherwise have had.
-    pub cap_is_all_that_was_left: bool,
+    pub capped_by: CappedBy,
+}
+
+/// What decided how long the reply may be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CappedBy {
+    /// The request itself, or else the model's own limit.
+    Client,
+    /// `max_output_tokens` or `context_tokens`.
+    SizeLimit,
+    /// All that a spend limit had left.
+    SpendLimit,
 }
 
 pub(crate) struct Refused {
@@ -48,7 +58,7 @@ pub(crate) async fn decide(
 
     let funds = Funds::of(&session.accounts, &send.model);
     let own_tariff = Tariff::of(&layers, facts);
-    let tariff = own_tariff.or_else(|| session.own_tariff()).unwrap_or_else(|| {
+    let tariff = own_tariff.or_else(|| session.own_tariff(upstream)).unwrap_or_else(|| {
         Tariff::Flat(if funds.limit_cost() { STAND_IN_PRICE } else { Price::default() })
     });
     let (input_rate, output_rate) = tariff.dearest(input, send.caches_for_an_hour);
@@ -94,15 +104,12 @@ pub(crate) async fn decide(
                 cost_estimated: price_is_estimated,
                 ..record
             };
-            let cap_is_all_that_was_left = enforced_cap.is_some_and(|cap| cap < wanted);
-            Ok(Admitted {
-                record,
-                hold,
-                tariff,
-                price_is_estimated,
-                enforced_cap,
-                cap_is_all_that_was_left,
-            })
+            let capped_by = match enforced_cap {
+                Some(cap) if cap < wanted => CappedBy::SpendLimit,
+                Some(cap) if send.output_cap != Some(cap) => CappedBy::SizeLimit,
+                _ => CappedBy::Client,
+            };
+            Ok(Admitted { record, hold, tariff, price_is_estimated, enforced_cap, capped_by })
         }
         Err(refusal) => {
             let rejection = match refusal.code.as_str() {

@@ -30,7 +30,7 @@ const MAX_RECORDED_REFUSALS: u64 = 1000;
 pub struct SessionConfig {
     /// The providers that it may reach, besides that of `own_model`.
     pub providers: Vec<String>,
-    /// Its price stands in for that of a model that has none.
+    /// Its price stands in for that of a model of the same provider that has none.
     pub own_model: Option<ModelName>,
     pub workflow: Budget,
     pub job: Budget,
@@ -42,7 +42,8 @@ pub struct SessionConfig {
 /// What the gate has to say about an attempt, whatever its exit code.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verdict {
-    /// A model's send was refused, or was too long for the provider, and none was admitted later.
+    /// A model's send was refused, too long for the provider or cut off at a cap of the gate's, and
+    /// none was admitted later.
     pub budget: Option<Refusal>,
     /// The last send to settle failed, or was cut off.
     pub fault: Option<Fault>,
@@ -144,14 +145,13 @@ impl Session {
     pub fn env(&self, address: SocketAddr) -> Vec<(String, String)> {
         let (root, token) = (format!("http://{address}"), self.token());
         let mut env = Vec::new();
-        for (api, url_variable, key_variable, version) in [
-            (Api::OpenAi, "OPENAI_BASE_URL", "OPENAI_API_KEY", "/v1"),
-            (Api::Anthropic, "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", ""),
-            (Api::Gemini, "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", ""),
-        ] {
+        for (api, version) in [(Api::OpenAi, "/v1"), (Api::Anthropic, ""), (Api::Gemini, "")] {
             if let Some(first) = self.shared.upstreams.iter().find(|upstream| upstream.api == api) {
-                env.push((url_variable.to_owned(), format!("{root}/{}{version}", first.name)));
-                env.push((key_variable.to_owned(), token.to_owned()));
+                env.push((
+                    api.url_variable().to_owned(),
+                    format!("{root}/{}{version}", first.name),
+                ));
+                env.push((api.key_variable().to_owned(), token.to_owned()));
             }
         }
         env.push(("SEKISHO_GATE_URL".to_owned(), root));
@@ -232,9 +232,9 @@ impl Shared {
         self.budgets.layers(model).limits(facts.as_ref())
     }
 
-    pub(crate) fn own_tariff(&self) -> Option<Tariff> {
-        let model = self.own_model.as_ref()?;
-        let upstream = self.upstream(&model.provider)?;
+    /// That of the job's own model, which says nothing of what another provider charges.
+    pub(crate) fn own_tariff(&self, upstream: &Upstream) -> Option<Tariff> {
+        let model = self.own_model.as_ref().filter(|model| model.provider == upstream.name)?;
         Tariff::of(&self.budgets.layers(model), upstream.facts(&model.name))
     }
 

@@ -4,7 +4,13 @@ use sekisho_estimate::Fingerprint;
 use sekisho_protocol::{ModelName, Origin, SendOutcome, SendRecord, Usd};
 use tokio::time::Instant;
 
-use crate::{Fault, admit::Admitted, code, meter::Meter, session::Shared};
+use crate::{
+    Fault,
+    admit::{Admitted, CappedBy},
+    code,
+    meter::Meter,
+    session::Shared,
+};
 
 /// Longer than any provider's, so that a server cannot make the gate keep much.
 const MAX_REPLY_ID_BYTES: usize = 2048;
@@ -36,7 +42,8 @@ impl Flight<'_> {
         let (outcome, fault, billed) = self.judge(ending);
         // Until the model has stopped, what it has reported may be far from all that it bills.
         let usage = self.meter.usage().filter(|_| self.meter.stopped);
-        let Admitted { record, hold, tariff, price_is_estimated, .. } = &mut self.admitted;
+        let Admitted { record, hold, tariff, price_is_estimated, capped_by, .. } =
+            &mut self.admitted;
         (record.cost, record.cost_estimated) = match usage {
             Some(usage) => (Some(tariff.cost(&usage)), *price_is_estimated),
             None if billed => (Some(hold.amount.cost), true),
@@ -62,6 +69,11 @@ impl Flight<'_> {
             Some(fault) if fault.refusal.code == code::INPUT_TOO_LARGE => {
                 self.session.note_unanswered(&self.model, fault.refusal);
                 self.session.note_fault(None);
+            }
+            // A client that set no such cap has no reason to look for a cut.
+            Some(fault) if outcome == SendOutcome::CutOff && *capped_by != CappedBy::Client => {
+                self.session.note_unanswered(&self.model, fault.refusal.clone());
+                self.session.note_fault(Some(fault));
             }
             // The client left, which says nothing about the provider.
             None if outcome == SendOutcome::Interrupted => {}
@@ -100,13 +112,20 @@ impl Flight<'_> {
     }
 
     fn cut_off(&self) -> Fault {
-        let Admitted { record, cap_is_all_that_was_left, .. } = &self.admitted;
+        let Admitted { record, capped_by, .. } = &self.admitted;
         let reply = format!("the reply of `{}` was cut off", self.model);
         let (origin, code, reason) = match record.output_cap {
-            Some(cap) if *cap_is_all_that_was_left => (
+            Some(cap) if *capped_by == CappedBy::SpendLimit => (
                 Origin::Budget,
                 code::SPEND_LIMIT,
                 format!("{reply} at {cap} tokens, all that `max_cost` or `max_total_tokens` left"),
+            ),
+            Some(cap) if *capped_by == CappedBy::SizeLimit => (
+                Origin::Provider,
+                code::CUT_OFF,
+                format!(
+                    "{reply} at {cap} tokens, the most that `max_output_tokens` and the model's window allow"
+                ),
             ),
             Some(cap) => (
                 Origin::Provider,

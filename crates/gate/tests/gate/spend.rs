@@ -106,6 +106,25 @@ async fn the_cap_shrinks_to_what_is_left_but_never_below_the_reserve() {
 }
 
 #[tokio::test]
+async fn a_reply_that_the_gates_own_cap_cut_off_decides_the_attempt() {
+    for (limits, own_cap, code) in [
+        (json!({ "max_total_tokens": 3000 }), None, Some("spend_limit")),
+        (one_dollar(), None, Some("cut_off")),
+        (one_dollar(), Some(64_000), Some("cut_off")),
+        (one_dollar(), Some(100), None),
+        (json!({}), None, None),
+    ] {
+        let (job, _provider) = Job::replying(Reply::text("half a").cut_off(), limits);
+        let body = json!({ "model": "work", "max_tokens": own_cap, "messages": [] });
+        Answer::to(job.post("/openai/v1/chat/completions", body.to_string()))
+            .await
+            .assert(200, "half a");
+        let refusal = job.session.settle().await.budget;
+        assert_eq!(refusal.map(|it| it.code).as_deref(), code, "{own_cap:?}");
+    }
+}
+
+#[tokio::test]
 async fn every_candidate_is_held_for() {
     let (job, provider) = Job::replying(Reply::text("ok"), json!({ "max_total_tokens": 4000 }));
     let body = json!({ "model": "work", "n": 4, "messages": [] });
@@ -151,6 +170,18 @@ async fn a_model_that_nothing_prices_cannot_slip_under_max_cost() {
     job.chat("unheard-of", "hello").await.assert(200, "ok");
     let send = job.last_send().await;
     assert_eq!((send.cost, send.cost_estimated), (Some(usd("0.0075")), true));
+}
+
+#[tokio::test]
+async fn a_free_model_lends_its_price_to_no_other_provider() {
+    let provider = MockProvider::sequence([Reply::text("ok").usage(1000, 100)]);
+    let job = Job::with(&gate(&provider), |config| {
+        config.own_model = Some("ollama/qwen3".parse().unwrap());
+        config.workflow = budget(json!({ "max_cost": 1 }));
+        config.accounts = vec![Account::new("the run", &config.workflow, Spend::default())];
+    });
+    job.chat("unheard-of", "hello").await.assert(200, "ok");
+    assert_eq!(job.last_send().await.cost, Some(usd("0.0075")));
 }
 
 #[tokio::test]
