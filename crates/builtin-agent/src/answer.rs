@@ -173,7 +173,11 @@ impl<'a> Form<'a> {
         let schema = self.brief.result_schema.as_ref();
         let result = |json: Json| match schema {
             Some(schema) => Outcome::Result(self.dialect.undo(json, schema)),
-            None => Outcome::Result(json.as_str().unwrap_or_default().into()),
+            None => Outcome::Result(match json {
+                Json::String(_) => json,
+                Json::Null => "".into(),
+                other => other.to_string().into(),
+            }),
         };
         match json {
             Some(wrapper) if self.is_wrapper(&wrapper) => Answer {

@@ -5,7 +5,7 @@ mod files;
 mod mcp;
 mod shell;
 
-use sekisho_protocol::{Brief, Json};
+use sekisho_protocol::{Brief, Digest, Json};
 use serde::{Deserialize, Serialize};
 
 use self::delegates::Delegate;
@@ -107,6 +107,15 @@ impl Toolbox {
             _ => self.servers.call(name, typed(arguments)?, media).await,
         }
     }
+}
+
+/// MCP and workflows allow names that model APIs do not. A hash keeps apart those that lose too much.
+fn tool_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let name = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    if wanted.is_ascii() && name.len() <= MAX_NAME_LENGTH && !is_taken(&name) {
+        return name;
+    }
+    format!("{name:.55}_{:.8}", Digest::of(wanted))
 }
 
 fn typed<'a, T: Deserialize<'a>>(arguments: &'a Json) -> Result<T, String> {

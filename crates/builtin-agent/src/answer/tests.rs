@@ -73,6 +73,13 @@ fn free_text_is_kept_as_it_is_but_for_its_report() {
 }
 
 #[test]
+fn a_message_beside_files_is_kept_whatever_its_form() {
+    let brief = Brief { files: vec!["a.md".to_owned()], ..test_brief(None) };
+    let answer = Form::new(&brief).read(r#"{"files": [], "result": {"words": 3}}"#).unwrap();
+    assert_eq!(answer.summary(), r#"{"words":3}"#);
+}
+
+#[test]
 fn a_wrapper_without_a_result_does_not_become_the_result() {
     let text = r#"{"refusal": null, "result": null}"#;
     assert_eq!(read(with_field("n"), text), "result null");

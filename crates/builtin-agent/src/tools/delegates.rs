@@ -2,11 +2,11 @@
 
 use std::{fs, io, path::Path, process::Stdio};
 
-use sekisho_protocol::{BriefDelegate, CallAnswer, Digest, Json};
+use sekisho_protocol::{BriefDelegate, CallAnswer, Json};
 use serde_json::json;
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::{Definition, MAX_NAME_LENGTH, Output};
+use super::{Definition, Output, tool_name};
 use crate::{attach, wire::Part};
 
 /// Of the files of one answer.
@@ -23,10 +23,7 @@ pub(super) struct Delegate {
 impl Delegate {
     pub(super) fn define(delegate: &BriefDelegate) -> (Self, Definition) {
         let BriefDelegate { name: job, description, request_schema, max_calls } = delegate;
-        let mut tool = format!("call_{job}");
-        if tool.len() > MAX_NAME_LENGTH {
-            tool = format!("{tool:.55}_{:.8}", Digest::of(job));
-        }
+        let tool = tool_name(&format!("call_{job}"), |_| false);
         let (parameters, is_wrapped) = parameters(request_schema.as_ref());
         let description = format!(
             "Hands a request to the job `{job}`, which sees nothing of this conversation. It answers \
@@ -114,6 +111,18 @@ fn text_within(path: &Path, room: &mut u64) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_job_of_any_name_has_a_tool_that_the_apis_take() {
+        let tools = ["look-up", "調査", "翻訳", &"x".repeat(100)].map(|name| {
+            let (name, max_calls) = (name.to_owned(), 1);
+            let job = BriefDelegate { name, description: None, request_schema: None, max_calls };
+            Delegate::define(&job).1.name
+        });
+        assert_eq!(tools[0], "call_look-up");
+        assert_ne!(tools[1], tools[2]);
+        assert!(tools.iter().all(|tool| tool.is_ascii() && tool.len() <= 64), "{tools:?}");
+    }
 
     #[test]
     fn only_a_plain_object_is_its_own_arguments() {

@@ -7,14 +7,14 @@ use rmcp::{
     model::{CallToolRequestParams, ContentBlock, JsonObject, Tool},
     service::RunningService,
 };
-use sekisho_protocol::{Digest, McpServer};
+use sekisho_protocol::McpServer;
 use serde_json::json;
 use tokio::{
     process::{Child, Command},
     time::timeout,
 };
 
-use super::{Definition, Excerpt, MAX_NAME_LENGTH, Output};
+use super::{Definition, Excerpt, Output, tool_name};
 use crate::wire::{Media, Part};
 
 const START_WITHIN: Duration = Duration::from_secs(60);
@@ -58,11 +58,7 @@ impl Servers {
 
     fn define(&mut self, server: &str, index: usize, tool: &Tool) -> Definition {
         let full = format!("{server}__{}", tool.name);
-        // MCP allows names that model APIs do not.
-        let mut name = full.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        if name.len() > MAX_NAME_LENGTH || self.tools.contains_key(&name) {
-            name = format!("{name:.55}_{:.8}", Digest::of_parts(&[server, &tool.name]));
-        }
+        let name = tool_name(&full, |name| self.tools.contains_key(name));
         self.tools.insert(name.clone(), (index, tool.name.to_string()));
         let mut parameters = JsonObject::clone(&tool.input_schema);
         parameters.shift_remove("$schema");
