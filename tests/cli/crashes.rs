@@ -179,6 +179,25 @@ fn an_irreversible_job_in_doubt_waits_for_a_person() {
     assert_eq!(start(refuse, 3).2, "refused");
 }
 
+#[test]
+fn a_job_whose_result_is_read_is_not_resolved_without_one() {
+    for (own, next) in [
+        ("", "with: { URL: jobs.post.result }, run: echo $INPUT_URL"),
+        ("", "env: { URL: '${{ jobs.post.result }}' }, run: echo $URL"),
+        (", stop_if: result == ''", "needs: [post], run: echo there"),
+    ] {
+        let project = Project::new(&format!(
+            "jobs:\n  post: {{ run: exit 1, irreversible: true{own} }}\n  tell: {{ {next} }}"
+        ));
+        project.run(&[]).exits(4);
+
+        project.sekisho(&["resolve", "last", "post", "--done"]).exits(2).says("--result");
+        project.sekisho(&["resolve", "last", "post", "--done", "--result", "\"there\""]).exits(0);
+
+        assert_eq!(project.show()["jobs"]["tell"]["result"], "there");
+    }
+}
+
 const HANDING_ON: &str = r#"
 jobs:
   make: { run: 'head -c 3000000 /dev/zero > "$SEKISHO_STAGING/big"', files: [big] }

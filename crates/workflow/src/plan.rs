@@ -133,6 +133,29 @@ pub struct Job {
 }
 
 impl Job {
+    /// Every expression that is evaluated for it, also within a template.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let text = match &self.kind {
+            Kind::Agent(Agent { prompt: text, .. }) | Kind::Ask(text) => Some(text),
+            Kind::Run(_) | Kind::Workflow(_) => None,
+        };
+        let clone = match &self.process.workspace {
+            Workspace::Clone { repo, reference } => [Some(repo), reference.as_ref()],
+            _ => [None; 2],
+        };
+        let templates = text.into_iter().chain(self.process.env.values());
+        (templates.chain(clone.into_iter().flatten()))
+            .flat_map(|template| template.exprs_with_offsets().map(|(_, expr)| expr))
+            .chain(&self.condition)
+            .chain(self.each.iter().flat_map(|each| each.key.iter().chain([&each.items])))
+            .chain(self.with.values().map(|binding| &binding.from))
+            .chain(&self.once)
+            .chain(self.reply.checks.iter().map(|check| &check.that))
+            .chain(self.send_back.iter().flat_map(|send_back| &send_back.condition))
+            .chain(&self.stop_if)
+            .chain(self.remember.values())
+    }
+
     /// The level of its result, and what keeps it from the next.
     pub fn grade(&self) -> Grade {
         match (&self.kind, &self.reply.schema) {

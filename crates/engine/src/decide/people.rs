@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use sekisho_contract::{Expr, Path};
 use sekisho_protocol::{Body, Event, Json, Refusal, Requeue, TaskName, Value, code};
 use sekisho_workflow::{Job, Kind, Plan};
 use serde_json::json;
@@ -67,9 +68,9 @@ impl Decision {
 
             (Wait::Resolution, Choice::Done { result: Some(result) }) => validated(job, result),
             (Wait::Resolution, Choice::Done { result: None })
-                if is_typed && is_result_read(job.plan(), &task.name) =>
+                if is_result_read(job, &task.name) =>
             {
-                Err(Unfit::Needs("`--result JSON` too, since another job reads its result"))
+                Err(Unfit::Needs("`--result JSON` too, since the workflow reads its result"))
             }
             (Wait::Resolution, Choice::Done { result: None }) => Ok(Ruling::Result(Value::Null)),
             (Wait::Resolution, Choice::Retry) => Ok(Ruling::Again),
@@ -81,16 +82,19 @@ impl Decision {
     }
 }
 
-fn is_result_read(plan: &Plan, task: &TaskName) -> bool {
-    let own = task.steps().last().map(|(job, _)| job);
-    let bindings = plan.jobs.iter().flat_map(|job| job.with.values().map(|binding| &binding.from));
-    let conditions = plan
-        .jobs
-        .iter()
-        .flat_map(|job| job.condition.iter().chain(job.each.as_ref().map(|each| &each.items)));
-    bindings.chain(conditions).chain(plan.outputs.values()).flat_map(|expr| expr.paths()).any(|path| {
-        matches!(&path.segments[..], [root, job, part, ..] if root == "jobs" && Some(&**job) == own && part.starts_with("result"))
-    })
+/// Whether an expression would meet the null that stands in for a result that nobody gave.
+fn is_result_read(job: &Definition, task: &TaskName) -> bool {
+    let (plan, name) = (job.plan(), task.steps().last().map_or("", |(job, _)| job));
+    let reads_it = |path: &Path| match &path.segments[..] {
+        [root, job, part @ ..] if root == "jobs" && job == name => {
+            part.first().is_none_or(|part| matches!(&**part, "result" | "results" | "items"))
+        }
+        _ => false,
+    };
+    let everywhere = plan.jobs.iter().flat_map(Job::expressions).chain(plan.outputs.values());
+    let own = job.stop_if.iter().chain(job.remember.values());
+    everywhere.flat_map(Expr::paths).any(reads_it)
+        || own.flat_map(Expr::paths).any(|path| path.segments[0] == "result")
 }
 
 fn validated(job: &Job, answer: &Json) -> Result<Ruling, Unfit> {
