@@ -1,20 +1,24 @@
 use std::{
-    env, io,
+    env,
+    fs::File,
+    io::{self, Write},
     net::{Ipv4Addr, SocketAddr, TcpListener},
     num::NonZeroUsize,
+    os::fd::AsFd,
     path::PathBuf,
     process::ExitCode,
 };
 
-use sekisho_runner::Options;
+use sekisho_runner::{Options, Store};
 use sekisho_server::{Config, Guard, Service, TOKEN_VARIABLE, Token};
-use tokio::signal::unix::{SignalKind, signal};
+use tempfile::NamedTempFile;
 
-use super::{check::checked, sitting::SandboxChoice};
-use crate::{
-    error::{Failure, Result},
-    ui,
+use super::{
+    check::checked,
+    listening::{self, Signals},
+    sitting::SandboxChoice,
 };
+use crate::{error::Result, ui};
 
 /// Serve the web console and the HTTP API, and start workflows on their `schedule`
 ///
@@ -29,7 +33,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878")]
     listen: String,
     /// A further name by which the server is reached, as behind a proxy; may be repeated
-    #[arg(long = "host", value_name = "NAME", value_parser = host_name)]
+    #[arg(long = "allow-host", value_name = "NAME", value_parser = host_name)]
     hosts: Vec<String>,
     /// Where to publish
     #[arg(long, value_name = "DIR", default_value = "out")]
@@ -58,17 +62,19 @@ impl Args {
             max_runs: self.max_runs.get(),
             log: |line| ui::say(line),
         })?;
-        let listener = TcpListener::bind(&self.listen).map_err(|error| {
-            Failure::invalid(format!(
-                "cannot listen on `{}`: {error}; give `--listen` a free address, such as 127.0.0.1:0",
-                self.listen
-            ))
-        })?;
+        let listener = listening::bind(&self.listen)?;
 
         let address = listener.local_addr()?;
-        let is_chosen = chosen.is_some();
-        let token = chosen.unwrap_or_else(Token::random);
-        let greeting = greeting(address, (!is_chosen).then_some(&token));
+        let (token, invitation) = match chosen {
+            // The user knows it, so it is never printed.
+            Some(token) => (token, None),
+            None => {
+                let token = Token::random();
+                let invitation = Invitation::new(address, &token)?;
+                (token, Some(invitation))
+            }
+        };
+        let greeting = greeting(address, invitation.as_ref());
         let guard = Guard::new(token, address.ip(), self.hosts);
         let runtime = tokio::runtime::Runtime::new()?;
         let served = runtime.block_on(serve(&service, guard, listener, &greeting));
@@ -84,38 +90,52 @@ async fn serve(
     listener: TcpListener,
     greeting: &str,
 ) -> io::Result<()> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut signalled = async || {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    };
+    let mut signals = Signals::new()?;
     greeting.lines().for_each(ui::say);
     tokio::select! {
         served = sekisho_server::serve(service.clone(), guard, listener) => return served,
-        () = signalled() => {}
+        () = signals.next() => {}
     }
     ui::say("stopping once no irreversible job is running; signal again to stop now");
     tokio::select! {
         () = service.stop() => {}
-        () = signalled() => {}
+        () = signals.next() => {}
     }
     Ok(())
 }
 
-/// A token that the user chose is never printed.
-fn greeting(address: SocketAddr, random: Option<&Token>) -> String {
+/// The link that signs a browser in.
+enum Invitation {
+    Printed(String),
+    /// Standard error is a file, which jobs may be able to read, as with `nohup` in a workflow's
+    /// folder. They cannot read the state folder.
+    Kept(NamedTempFile),
+}
+
+impl Invitation {
+    fn new(address: SocketAddr, token: &Token) -> Result<Self> {
+        let ip = Some(address.ip()).filter(|ip| !ip.is_unspecified());
+        let here = SocketAddr::new(ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), address.port());
+        let link = format!("http://{here}/?token={}", token.as_str());
+        let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+        if !stderr.metadata()?.is_file() {
+            return Ok(Self::Printed(link));
+        }
+        let mut file = NamedTempFile::with_prefix_in("link-", Store::usual_folder()?)?;
+        writeln!(file, "{link}")?;
+        Ok(Self::Kept(file))
+    }
+}
+
+fn greeting(address: SocketAddr, invitation: Option<&Invitation>) -> String {
     let mut lines = Vec::new();
     if !address.ip().is_loopback() {
         lines.push("other machines can reach this server, and it has no TLS of its own".to_owned());
     }
-    if let Some(token) = random {
-        let ip = Some(address.ip()).filter(|ip| !ip.is_unspecified());
-        let here = SocketAddr::new(ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), address.port());
-        lines.push(format!("open http://{here}/?token={}", token.as_str()));
-    }
+    lines.extend(invitation.map(|invitation| match invitation {
+        Invitation::Printed(link) => format!("open {link}"),
+        Invitation::Kept(file) => format!("open the link in {}", file.path().display()),
+    }));
     lines.push(format!("listening on http://{address}"));
     lines.join("\n")
 }

@@ -1,9 +1,11 @@
 //! Who gets in.
 
+use std::fs::{self, File};
+
 use serde_json::json;
 
 use super::{REVIEW, serving};
-use crate::support::{Project, Server};
+use crate::support::{Project, Server, Started, wait_until};
 
 /// Follows the printed link as a browser would, and returns the host and cookie that it ends with.
 fn sign_in(server: &Server) -> (String, String) {
@@ -61,15 +63,30 @@ fn a_chosen_token_is_long_enough_and_never_printed() {
 }
 
 #[test]
+fn a_random_token_stays_out_of_a_log_file() {
+    let project = Project::new(REVIEW);
+    let log = File::create(project.path("flow/serve.log")).unwrap();
+    let _server = Started::new(project.command(&["serve", "--listen", "127.0.0.1:0"]).stderr(log));
+    wait_until("it listens", || project.read("flow/serve.log").contains("listening on"));
+
+    let log = project.read("flow/serve.log");
+    assert!(!log.contains("token="), "{log}");
+    let kept = log.lines().find_map(|line| line.strip_prefix("open the link in ")).unwrap();
+    assert!(fs::read_to_string(kept).unwrap().contains("/?token="));
+    project.write("flow/workflow.yaml", format!("jobs: {{ peek: {{ run: [cat, '{kept}'] }} }}"));
+    project.run(&[]).exits(1).says("cat: ");
+}
+
+#[test]
 fn foreign_hosts_and_origins_are_refused_even_with_the_token() {
     let server_of = Project::new(REVIEW);
-    let server = server_of.serve(&["--host", "ops.example"]);
+    let server = server_of.serve(&["--allow-host", "ops.example"]);
     let with = |headers: &[(&str, &str)]| server.get_with("/api/runs", headers);
 
     for host in
         ["evil.example", "localhost.evil.example", "192.0.2.1", "evil.example@localhost", ""]
     {
-        with(&[("host", host)]).fails(403, "foreign").says("--host");
+        with(&[("host", host)]).fails(403, "foreign").says("--allow-host");
     }
     let own = format!("http://{}", server.address);
     for origin in

@@ -74,7 +74,7 @@ fn a_job_that_has_used_its_tokens_or_its_sends() {
         let project = asking(&format!("jobs: {{ work: {{ {job} }} }}"), &mock);
 
         Why::stopped(&project, 5)
-            .is("work", "guard", code)
+            .is("work", "guard", key)
             .says("set jobs.work.budget.max_")
             .follow(0);
     }
@@ -245,7 +245,7 @@ fn an_expired_result() {
 
 #[test]
 fn a_job_that_runs_out_of_time_or_is_silent() {
-    for (key, code) in [("timeout", "timeout"), ("idle_timeout", "silent")] {
+    for key in ["timeout", "idle_timeout"] {
         let project = Project::new(&format!("jobs: {{ slow: {{ run: sleep 1.3, {key}: 1s }} }}"));
 
         Why::stopped(&project, 1)
@@ -285,7 +285,7 @@ fn a_model_that_cannot_keep_to_its_schema() {
     Why::stopped(&project, 1)
         .is("name", "task", "schema_violation")
         .says("violation  the result breaks its schema")
-        .says("told what was wrong 1 time(s)")
+        .says("told what was wrong 1 time\n")
         .says("--show 2")
         .follow(0);
 }

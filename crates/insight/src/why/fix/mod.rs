@@ -12,9 +12,10 @@ use sekisho_protocol::{Json, Origin, code};
 use super::{
     Edit, Fix, Layer,
     blame::Case,
-    decisions, shell_word,
+    decisions,
     written::{Files, Written},
 };
+use crate::text::shell_word;
 
 /// A limit that was reached is raised this many times over, since nobody knows what was needed.
 const HEADROOM: u32 = 4;
@@ -182,7 +183,7 @@ impl Fixer<'_> {
         let advise = |advice: &str| vec![self.rerun(advice, None)];
         match () {
             () if is(code::TIMEOUT) => raise("give it longer", &["timeout"], self.longer()),
-            () if is(code::SILENT) => {
+            () if is(code::IDLE_TIMEOUT) => {
                 raise("let it be silent for longer", &["idle_timeout"], self.longer())
             }
             () if is(code::EXPIRED) => advise("have a fresh result made"),
