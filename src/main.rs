@@ -10,6 +10,9 @@ use std::{env, path::Path, process::ExitCode};
 
 use clap::Parser;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // The same executable also keeps the sandbox and is the built-in agent. Both start many times
     // in a run, so neither waits for the parser below to be built.

@@ -194,6 +194,28 @@ jobs:
 }
 
 #[test]
+fn an_optional_input_excuses_only_what_is_not_there() {
+    let project = Project::new(
+        r#"
+inputs: { data: { type: json } }
+jobs:
+  look:
+    with: { x: { from: "int(inputs.data.sizes[0]) + inputs.data.more", required: false } }
+    run: echo "${INPUT_X-absent}"
+"#,
+    );
+    let job = |data: &str, code| {
+        project.run(&["-i", &format!("data={data}")]).exits(code).json()["jobs"]["look"].clone()
+    };
+
+    assert_eq!(job(r#"{"sizes":["2"],"more":1}"#, 0)["result"], "3");
+    for data in ["{}", r#"{"sizes":null}"#, r#"{"sizes":[]}"#, r#"{"sizes":["2"],"more":null}"#] {
+        assert_eq!(job(data, 0)["result"], "absent", "{data}");
+    }
+    assert_eq!(job(r#"{"sizes":["two"],"more":1}"#, 1)["refusal"]["code"], "expression_failed");
+}
+
+#[test]
 fn items_may_fail_down_to_min_success_and_the_run_says_so() {
     let project = Project::new(
         r#"

@@ -131,7 +131,7 @@ impl Evaluation<'_> {
         match found {
             _ if optional => Ok(Term::Optional(found)),
             Some(value) => Ok(value.into()),
-            None => Err(missing(&of, &clip(&name, 60)).into()),
+            None => Err(Fault { is_absence: true, ..missing(&of, &clip(&name, 60)).into() }),
         }
     }
 

@@ -85,9 +85,16 @@ impl Expr {
     }
 
     pub fn eval(&self, roots: &[(&str, Value)]) -> Result<Value, EvalError> {
-        eval::run(&self.0.root, roots, self.as_path().is_some()).map_err(|fault| {
-            self.error(fault.range.unwrap_or(self.0.root.range.clone()), fault.reason)
-        })
+        eval::run(&self.0.root, roots, self.as_path().is_some()).map_err(|it| self.failure(it))
+    }
+
+    /// Null if it fails for want of a value: something that it reads is null, or is not there.
+    pub fn eval_if_present(&self, roots: &[(&str, Value)]) -> Result<Value, EvalError> {
+        let lacks_a_value = || self.paths().iter().any(|path| path.meets_null(roots));
+        match eval::run(&self.0.root, roots, self.as_path().is_some()) {
+            Err(fault) if fault.is_absence || lacks_a_value() => Ok(Value::Null),
+            outcome => outcome.map_err(|it| self.failure(it)),
+        }
     }
 
     /// Evaluates a condition. Nothing but a boolean counts as true or false.
@@ -104,6 +111,10 @@ impl Expr {
     /// The shape of the value, and the mistakes that no data could make right.
     pub fn infer(&self, roots: &[(&str, Shape)]) -> (Shape, Vec<TypeProblem>) {
         infer::run(&self.0.root, self.source(), roots)
+    }
+
+    fn failure(&self, fault: term::Fault) -> EvalError {
+        self.error(fault.range.unwrap_or(self.0.root.range.clone()), fault.reason)
     }
 
     fn error(&self, range: Range<usize>, reason: String) -> EvalError {

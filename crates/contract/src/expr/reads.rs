@@ -2,6 +2,8 @@
 
 use std::{fmt, ops::Range};
 
+use sekisho_protocol::Value;
+
 use super::syntax::{Kind, Loop, Node};
 use crate::text::field_path;
 
@@ -10,6 +12,16 @@ use crate::text::field_path;
 pub struct Path {
     pub segments: Vec<String>,
     pub range: Range<usize>,
+}
+
+impl Path {
+    /// At its end, or on the way there.
+    pub(super) fn meets_null(&self, roots: &[(&str, Value)]) -> bool {
+        let mut names = self.segments.iter();
+        let root = names.next().and_then(|name| roots.iter().find(|(root, _)| root == name));
+        std::iter::successors(root.map(|(_, value)| value), |value| value.get(names.next()?))
+            .any(|value| *value == Value::Null)
+    }
 }
 
 /// A root variable, then each step taken from it.

@@ -25,6 +25,8 @@ pub(super) struct Fault {
     pub reason: String,
     /// Of the innermost node that failed.
     pub range: Option<Range<usize>>,
+    /// It picked a field or an item that is not there.
+    pub is_absence: bool,
 }
 
 pub(super) struct Budget(usize);
@@ -105,7 +107,7 @@ impl Fault {
 
 impl<S: Into<String>> From<S> for Fault {
     fn from(reason: S) -> Self {
-        Self { reason: reason.into(), range: None }
+        Self { reason: reason.into(), range: None, is_absence: false }
     }
 }
 

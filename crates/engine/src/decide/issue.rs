@@ -192,10 +192,8 @@ pub(super) fn schema_name(job: &Job) -> SchemaName {
 fn bind(job: &Job, scope: &Scope) -> Result<IndexMap<String, Value>, Refusal> {
     let mut with = IndexMap::with_capacity(job.with.len());
     for (name, binding) in &job.with {
-        let value = match scope.eval(&format!("with.{name}"), &binding.from) {
-            Err(_) if !binding.required => Value::Null,
-            value => value?,
-        };
+        let eval = if binding.required { Scope::eval } else { Scope::eval_if_present };
+        let value = eval(scope, &format!("with.{name}"), &binding.from)?;
         let schema = binding.schema.as_ref().filter(|_| binding.required || value != Value::Null);
         if let Some(violation) =
             schema.and_then(|it| it.validate(&value.to_json()).into_iter().next())

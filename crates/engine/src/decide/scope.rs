@@ -27,6 +27,10 @@ impl Scope {
         expr.eval(&self.0).map_err(failed(key))
     }
 
+    pub(super) fn eval_if_present(&self, key: &str, expr: &Expr) -> Result<Value, Refusal> {
+        expr.eval_if_present(&self.0).map_err(failed(key))
+    }
+
     pub(super) fn holds(&self, key: &str, expr: &Expr) -> Result<bool, Refusal> {
         expr.holds(&self.0).map_err(failed(key))
     }
