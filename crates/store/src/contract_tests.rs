@@ -54,6 +54,8 @@ fn a_key_names_one_run_even_after_its_removal(journal: &mut dyn Journal) {
         ["gone"]
     );
     assert!(journal.read(RUN, 0, 10).unwrap().is_empty());
+    let with_nul = RunFilter { key: Some("monday\0"), ..RunFilter::default() };
+    assert!(journal.runs(with_nul).unwrap().is_empty());
 }
 
 fn the_first_letter_on_a_topic_wins(journal: &mut dyn Journal) {

@@ -1,4 +1,4 @@
-//! Reads a `postgres://` URL. No error here quotes any of it, since any part may be a password.
+//! Reads a `postgres://` URL. No error here quotes a part of it that may be a password.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -12,6 +12,8 @@ use super::{explain, tls::Trust};
 
 const USUAL_PORT: u16 = 5432;
 const SILENCE: Duration = Duration::from_secs(30);
+/// For each address of a host. The next one must still be reached before a lease runs out.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_NAME_BYTES: usize = 63;
 
 pub(super) struct Address {
@@ -33,6 +35,11 @@ impl Address {
             );
         }
         let (base, query) = rest.split_once('?').unwrap_or((rest, ""));
+        // Likewise for one that has slipped into the name of the database, or into another setting.
+        let parts = query.split('&').filter(|setting| !setting.starts_with("password="));
+        if parts.chain([base]).any(|part| part.contains("password=")) {
+            return Err("settings follow one `?`, and have `&` between them".into());
+        }
         let (mut mode, mut roots, mut schema) = (None, None, "sekisho".to_owned());
         let mut others = Vec::new();
         for setting in query.split('&').filter(|setting| !setting.is_empty()) {
@@ -50,13 +57,19 @@ impl Address {
         }
 
         let config = format!("postgres://{base}?{}", others.join("&")).parse::<Config>();
-        let mut config = config.map_err(|error| explain(&error))?;
+        let mut config = config.map_err(|error| match query.contains("password=") {
+            // The client would name a setting that it does not know, which may be the rest of that.
+            true => "a setting is not understood; in a password, write & as %26".to_owned(),
+            false => explain(&error),
+        })?;
         if let (None, Some(password)) = (config.get_password(), password) {
             config.password(password);
         }
         if config.get_application_name().is_none() {
             config.application_name("sekisho");
         }
+        // Otherwise a host that is down would keep the client from trying the next.
+        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
         // Otherwise it takes hours to notice a server that has vanished.
         config.keepalives_idle(config.get_keepalives_idle().min(SILENCE / 2));
         config.keepalives_interval(config.get_keepalives_interval().unwrap_or(SILENCE / 6));
@@ -115,6 +128,9 @@ mod tests {
             "postgres://me:hunter2",
             "postgres://db/runs?password=hunter2",
             "postgres://db/runs?password=a@hunter2",
+            "postgres://db/runs?password=a&hunter2=b",
+            "postgres://db/runs&password=hunter2",
+            "postgres://db/runs?user=me?password=hunter2",
             "postgres://me:hunter2@db/runs?sslmode=maybe",
             "mysql://me:hunter2@db/runs",
             "host=db password=hunter2",

@@ -30,7 +30,8 @@ const SESSION: &str = include_str!("session.sql");
 
 /// For each process, besides the one that keeps its lease.
 const MAX_CONNECTIONS: usize = 4;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For each host, unless `connect_timeout` is longer.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this, a connection that has gone silent is given up.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -120,8 +121,8 @@ impl Database {
         let config = &self.address.config;
         // The client's own limit is for each host, and leaves out the handshake.
         let hosts = config.get_hosts().len().try_into().unwrap_or(u32::MAX).max(1);
-        let limit = config.get_connect_timeout().unwrap_or(&CONNECT_TIMEOUT).saturating_mul(hosts);
-        within(limit, async {
+        let limit = config.get_connect_timeout().copied().unwrap_or_default();
+        within(limit.max(HANDSHAKE_TIMEOUT).saturating_mul(hosts), async {
             let (client, mut connection) = config.connect(self.tls.clone()).await?;
             let watchers = self.watchers.clone();
             self.background.spawn(async move {
@@ -147,14 +148,18 @@ impl Database {
         sql: &'static str,
         parameters: Parameters<'_>,
     ) -> Result<Vec<Row>> {
-        let give_up_at = Instant::now() + self.term;
+        // The first try may take a whole term to find that its connection is dead.
+        let mut first_failure = None;
         loop {
             let tried = tokio::select! {
                 tried = self.try_query(sql, parameters) => tried,
                 () = self.given_up.notified() => continue,
             };
             match tried {
-                Err(failure) if failure.may_pass && Instant::now() < give_up_at => {
+                Err(failure)
+                    if failure.may_pass
+                        && first_failure.get_or_insert_with(Instant::now).elapsed() < self.term =>
+                {
                     sleep(RETRY_PAUSE).await
                 }
                 ended => return ended.map_err(|failure| self.unavailable(failure)),

@@ -1,24 +1,26 @@
 //! The [`Journal`] contract on PostgreSQL.
 
 use sekisho_protocol::RunId;
+use serde_json::json;
 
-use super::{Cluster, Result, database::Database, firsts, is_true, token};
+use super::{Cluster, Dispatch, Result, database::Database, firsts, is_true, token};
 use crate::{Append, Journal, JournalError, NewRun, Owner, RunFilter};
 
 impl Database {
-    /// With `new`, the run is created first. `dispatch` is a node's id and its [`super::Dispatch`].
+    /// With `new`, the run is created first. `dispatch` comes with the id of its node.
     pub(super) async fn append(
         &self,
         owner: Owner,
         new: Option<NewRun<'_>>,
         append: &Append,
-        dispatch: Option<(i64, String)>,
+        dispatch: Option<(i64, &Dispatch)>,
     ) -> Result<()> {
         let (keys, values): (Vec<_>, Vec<_>) = append.records.iter().map(|(k, v)| (k, v)).unzip();
         let (node, dispatch) = dispatch.unzip();
+        let orders: Vec<_> = dispatch.iter().flat_map(|it| &it.queue).map(|it| &it.order).collect();
         let rows = self
             .query(
-                "SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::text::jsonb)",
+                "SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::text::jsonb, $13)",
                 &[
                     &owner.run.to_string(),
                     &owner.epoch,
@@ -31,7 +33,8 @@ impl Database {
                     &values,
                     &append.summary,
                     &node,
-                    &dispatch,
+                    &dispatch.map(|dispatch| json!(dispatch).to_string()),
+                    &orders,
                 ],
             )
             .await?;
@@ -65,6 +68,11 @@ impl Journal for Cluster {
     }
 
     fn runs(&self, filter: RunFilter<'_>) -> Result<Vec<String>> {
+        // PostgreSQL's text cannot hold a NUL, and it refuses even to look for one.
+        let texts = [filter.id_prefix, filter.workflow, filter.key];
+        if texts.into_iter().flatten().any(|text| text.contains('\0')) {
+            return Ok(Vec::new());
+        }
         Ok(firsts(&self.database.rows(
             "SELECT summary FROM runs WHERE ($1::text IS NULL OR id >= $1 AND id < $1 || 'g')
              AND ($2::text IS NULL OR workflow = $2) AND ($3::text IS NULL OR key = $3)

@@ -15,7 +15,7 @@ use tokio_postgres::Row;
 
 use super::{
     Result,
-    database::{Connection, Database, Failure, Parameters, RETRY_PAUSE, within},
+    database::{Database, Failure, Parameters, RETRY_PAUSE, within},
     firsts, is_true, token,
 };
 use crate::JournalError;
@@ -136,36 +136,28 @@ impl Lease {
 
     /// On a connection of its own, so that no other statement can hold a renewal up.
     async fn keep(&self) {
-        let (term, mut connection) = (self.database.term, None);
-        loop {
-            let asked_at = Instant::now();
-            match within(term / 4, self.renew(&mut connection)).await {
-                Ok(true) => self.extend_to(asked_at + term * 3 / 4),
-                Ok(false) => return self.abandon(),
-                Err(_) => {
-                    connection = None;
-                    sleep(RETRY_PAUSE).await;
-                    continue;
-                }
-            }
-            sleep_until(asked_at + term / RENEWALS_PER_TERM).await;
+        while self.renew_until_refused().await.is_err() {
+            sleep(RETRY_PAUSE).await;
         }
+        self.abandon();
     }
 
-    async fn renew(&self, kept: &mut Option<Connection>) -> std::result::Result<bool, Failure> {
-        let database = &self.database;
-        let connection = match kept {
-            Some(connection) => connection,
-            None => {
-                let connection = kept.insert(database.connect().await?);
-                let listen = format!("LISTEN \"{}\"", database.address.schema);
-                connection.client.batch_execute(&listen).await?;
-                database.watchers.wake_all();
-                connection
+    async fn renew_until_refused(&self) -> std::result::Result<(), Failure> {
+        let (database, term) = (&self.database, self.database.term);
+        let mut connection = database.connect().await?;
+        let listen = format!("LISTEN \"{}\"", database.address.schema);
+        within(term / 4, async { Ok(connection.client.batch_execute(&listen).await?) }).await?;
+        database.watchers.wake_all();
+        let parameters: Parameters = &[&self.node, &term.as_secs_f64()];
+        loop {
+            let asked_at = Instant::now();
+            let renewal = connection.query("SELECT renew($1, $2)", parameters);
+            if !is_true(&within(term / 4, renewal).await?) {
+                return Ok(());
             }
-        };
-        let term = database.term.as_secs_f64();
-        Ok(is_true(&connection.query("SELECT renew($1, $2)", &[&self.node, &term]).await?))
+            self.extend_to(asked_at + term * 3 / 4);
+            sleep_until(asked_at + term / RENEWALS_PER_TERM).await;
+        }
     }
 
     /// What was lost for a moment stays lost: its jobs may have been killed in that moment.

@@ -1,7 +1,8 @@
 //! Tasks on their way from a run's owner to a worker, and reports on their way back.
 //!
 //! A task is known by the id of its message. Both sides move all that they have in one statement,
-//! so the busier they are, the fewer transactions a task costs.
+//! so the busier they are, the fewer transactions a task costs. It goes as `jsonb`, which holds
+//! at most 256 MiB, so the texts of orders and reports go beside that.
 
 use sekisho_protocol::{MessageId, RunId};
 use serde::Serialize;
@@ -44,6 +45,7 @@ pub struct Queued {
     pub is_call: bool,
     /// These pass to the task, so that they outlast its owner.
     pub locks: Vec<LockId>,
+    #[serde(skip)]
     pub order: String,
 }
 
@@ -97,6 +99,7 @@ pub struct Said {
     /// Rises from 1 for each task.
     pub number: u64,
     pub is_last: bool,
+    #[serde(skip)]
     pub text: String,
 }
 
@@ -130,8 +133,7 @@ impl Lease {
         append: &Append,
         dispatch: &Dispatch,
     ) -> Result<()> {
-        let dispatch = (self.node, json!(dispatch).to_string());
-        self.wait(self.database.append(owner, new, append, Some(dispatch)))
+        self.wait(self.database.append(owner, new, append, Some((self.node, dispatch))))
     }
 
     /// Those that are neither consumed, answered nor among `known`. A task's own are in order.
@@ -153,8 +155,9 @@ impl Lease {
 
     /// For a node that has made an [`super::Offer`].
     pub fn exchange(&self, exchange: &Exchange) -> Result<Vec<(MessageId, News)>> {
-        let sql = "SELECT * FROM exchange($1, $2::text::jsonb)";
-        let rows = self.rows(sql, &[&self.node, &json!(exchange).to_string()])?;
+        let sql = "SELECT * FROM exchange($1, $2::text::jsonb, $3)";
+        let texts: Vec<_> = exchange.reports.iter().map(|said| &said.text).collect();
+        let rows = self.rows(sql, &[&self.node, &json!(exchange).to_string(), &texts])?;
         if rows.iter().any(|row| row.get::<_, &str>(1) == "expired") {
             self.abandon();
             return Err(JournalError::LeaseLost);

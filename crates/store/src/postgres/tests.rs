@@ -1,6 +1,10 @@
 //! What PostgreSQL's nodes rely on besides the journal's contract.
 
-use std::{thread::sleep, time::Duration};
+use std::{
+    net::{TcpListener, TcpStream},
+    thread::{self, sleep},
+    time::Duration,
+};
 
 use sekisho_protocol::{MessageId, RunId};
 use sekisho_test_servers::{Postgres, Relay};
@@ -137,6 +141,74 @@ fn a_node_that_is_cut_off_knows_it_before_any_other_gets_its_lock() {
     }
 
     assert!(lease.is_lost());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_host_that_is_down_is_passed_over_in_time_to_keep_a_lease() {
+    let postgres = Postgres::start();
+    // With its queue full, a listener answers no more than a machine that is off.
+    let down = TcpListener::bind("127.0.0.1:0").unwrap();
+    rustix::net::listen(&down, 0).unwrap();
+    let address = down.local_addr().unwrap();
+    let _queued = TcpStream::connect(address).unwrap();
+    let url = postgres.url().replace('@', &format!("@{address},"));
+
+    let term = Duration::from_secs(12);
+    let lease = Cluster::open(&url, None, term).unwrap().lease().unwrap();
+    sleep(term * 3 / 4);
+
+    assert!(!lease.is_lost());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_statement_is_sent_again_however_long_its_connection_took_to_fail() {
+    let postgres = Postgres::start();
+    let (relay, term) = (Relay::to(postgres.port()), Duration::from_secs(1));
+    let mut cluster = Cluster::open(&Postgres::url_at(relay.port()), None, term).unwrap();
+    relay.lose_reply_to("approved");
+    relay.cut(true);
+
+    let posting = thread::spawn(move || cluster.post(RUN, "7", "approved"));
+    sleep(term * 2);
+    relay.cut(false);
+
+    assert!(posting.join().unwrap().unwrap());
+    assert_eq!(relay.replies_lost(), 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn one_commit_queues_more_than_jsonb_holds() {
+    let postgres = Postgres::start();
+    let (owner, worker) = (node(&postgres.url()).1, worker(&postgres.url(), "1", &[]));
+    let order = |seq: u64| seq.to_string().repeat(52 << 20);
+    let queued = |seq| {
+        let (task, order) = (MessageId { run: RUN, seq }, order(seq));
+        Queued { task, labels: Vec::new(), is_call: false, locks: Vec::new(), order }
+    };
+    let dispatch = Dispatch {
+        queue: (2..7).map(queued).collect(),
+        standing: Some(Standing::Open { version: "1", detached: true, lock: None }),
+        ..Dispatch::default()
+    };
+    let new = NewRun { id: RUN, workflow: "w", key: None };
+
+    owner.commit(Owner::first_of(RUN), Some(new), &line(1, "start"), &dispatch).unwrap();
+
+    assert!(claim(&worker) == [(TASK, News::Order(order(2)))]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_that_cannot_hold_every_character_is_refused() {
+    let postgres = Postgres::start();
+    postgres.ask("CREATE DATABASE western ENCODING LATIN1 TEMPLATE template0");
+
+    let error = Cluster::open(&postgres.url().replace("/postgres", "/western"), None, TERM).err();
+
+    assert!(error.unwrap().to_string().contains("its encoding is LATIN1"));
 }
 
 #[test]

@@ -1,3 +1,12 @@
+-- Otherwise a run would get stuck at the first character that the database cannot hold.
+DO $$
+BEGIN
+    IF current_setting('server_encoding') NOT IN ('UTF8', 'SQL_ASCII') THEN
+        RAISE 'its encoding is %: name a database that was created with ENCODING UTF8',
+            current_setting('server_encoding');
+    END IF;
+END $$;
+
 CREATE TABLE runs (
     number      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     id          text COLLATE "C" NOT NULL UNIQUE,
@@ -50,7 +59,7 @@ RETURN pg_notify(current_schema(), topic);
 CREATE FUNCTION append(
     the_run text, the_epoch bigint, new_workflow text, new_key text, token bigint,
     first_seq bigint, lines text[], record_keys text[], record_values text[], new_summary text,
-    the_node bigint, the_dispatch jsonb
+    the_node bigint, the_dispatch jsonb, orders text[]
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     run_number bigint;
@@ -84,7 +93,7 @@ BEGIN
         END IF;
     END LOOP;
     IF the_dispatch IS NOT NULL THEN
-        PERFORM dispatch(the_run, the_dispatch);
+        PERFORM dispatch(the_run, the_dispatch, orders);
     END IF;
     RETURN true;
 END $$;

@@ -76,10 +76,12 @@ BEGIN
 END $$;
 
 -- The owner's side: a `Dispatch`.
-CREATE FUNCTION dispatch(the_run text, asked jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION dispatch(the_run text, asked jsonb, orders text[])
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     standing jsonb = asked -> 'standing';
     entry jsonb;
+    the_order text;
 BEGIN
     IF standing ->> 'is' = 'open' THEN
         UPDATE runs SET open_to = standing ->> 'version', is_detached = (standing -> 'detached')::boolean
@@ -99,10 +101,10 @@ BEGIN
         WHERE id = (SELECT task FROM reports WHERE id = (entry -> 0)::bigint) AND node IS NOT NULL;
     END LOOP;
 
-    FOR entry IN SELECT jsonb_array_elements(asked -> 'queue') LOOP
+    FOR entry, the_order IN SELECT jsonb_array_elements(asked -> 'queue'), unnest(orders) LOOP
         INSERT INTO tasks (id, run, version, labels, is_call, body)
         SELECT entry ->> 'task', the_run, open_to, texts(entry -> 'labels'),
-               (entry -> 'is_call')::boolean, entry ->> 'order'
+               (entry -> 'is_call')::boolean, the_order
         FROM runs WHERE id = the_run;
         IF entry -> 'locks' <> '[]' THEN
             UPDATE locks SET node = NULL, task = entry ->> 'task'
@@ -152,7 +154,7 @@ BEGIN
 END $$;
 
 -- The worker's side: an `Exchange`.
-CREATE FUNCTION exchange(the_node bigint, asked jsonb)
+CREATE FUNCTION exchange(the_node bigint, asked jsonb, bodies text[])
 RETURNS TABLE (about text, news text, content text, question bigint) LANGUAGE plpgsql AS $$
 DECLARE
     worker nodes;
@@ -168,8 +170,10 @@ BEGIN
     END IF;
 
     FOR said IN
-        SELECT * FROM jsonb_to_recordset(asked -> 'reports')
-        AS (task text, number bigint, is_last boolean, text text)
+        SELECT * FROM ROWS FROM (
+            jsonb_to_recordset(asked -> 'reports') AS (task text, number bigint, is_last boolean),
+            unnest(bodies)
+        ) AS report (task, number, is_last, text)
     LOOP
         -- The fence, which also lets a report that is sent again count once.
         UPDATE tasks
