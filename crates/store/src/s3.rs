@@ -1,6 +1,7 @@
 //! Blobs as the objects under one prefix of an S3 bucket, each named by its hash.
 
 use std::{
+    error::Error,
     io::{self, Read, Seek, Write},
     ops::Range,
     path::PathBuf,
@@ -9,7 +10,8 @@ use std::{
 
 use futures_util::TryStreamExt;
 use object_store::{
-    ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig, WriteMultipart,
+    BackoffConfig, ClientConfigKey, GetOptions, GetRange, ObjectStore, ObjectStoreExt, RetryConfig,
+    WriteMultipart,
     aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key},
     path::Path,
 };
@@ -24,6 +26,7 @@ const PART_BYTES: u64 = 8 << 20;
 const MAX_PARTS: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 4;
 const RETRY_FOR: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// The client's own default would cut a part off on a slow line.
 const REQUEST_TIMEOUT: &str = "5m";
 
@@ -82,6 +85,7 @@ impl S3Blobs {
     }
 
     fn failed_to(&self, action: &'static str, path: &Path, cause: io::Error) -> BlobError {
+        let cause = io::Error::new(cause.kind(), explain(&cause));
         BlobError::Io { action, place: self.place(path), cause }
     }
 
@@ -127,13 +131,28 @@ impl S3Blobs {
         }
     }
 
+    /// The client goes on after a break only in a request's first [`RETRY_FOR`], and a large file
+    /// may take longer than even [`REQUEST_TIMEOUT`]. So each request that brought anything earns another.
     async fn download(&self, path: &Path, to: &mut dyn Write) -> io::Result<Digest> {
-        let (mut pieces, mut hasher) = (self.client.get(path).await?.into_stream(), Sha256::new());
-        while let Some(piece) = pieces.try_next().await? {
-            hasher.update(&piece);
-            to.write_all(&piece)?;
+        let (mut hasher, mut received) = (Sha256::new(), 0);
+        loop {
+            let start = received;
+            let range = (start > 0).then_some(GetRange::Offset(start));
+            let options = GetOptions { range, ..GetOptions::default() };
+            let mut pieces = self.client.get_opts(path, options).await?.into_stream();
+            loop {
+                match pieces.try_next().await {
+                    Ok(Some(piece)) => {
+                        hasher.update(&piece);
+                        to.write_all(&piece)?;
+                        received += piece.len() as u64;
+                    }
+                    Ok(None) => return Ok(Digest(hasher.finalize().into())),
+                    Err(_) if received > start => break,
+                    Err(error) => return Err(error.into()),
+                }
+            }
         }
-        Ok(Digest(hasher.finalize().into()))
     }
 }
 
@@ -190,7 +209,12 @@ fn connect(
 ) -> io::Result<AmazonS3> {
     let builder = AmazonS3Builder::new()
         .with_config(Key::Client(ClientConfigKey::Timeout), REQUEST_TIMEOUT)
-        .with_retry(RetryConfig { retry_timeout: RETRY_FOR, ..RetryConfig::default() })
+        .with_retry(RetryConfig {
+            retry_timeout: RETRY_FOR,
+            // The client's ten would be used up within a few seconds.
+            max_retries: 1000,
+            backoff: BackoffConfig { max_backoff: LONGEST_PAUSE, ..BackoffConfig::default() },
+        })
         // Not every server that speaks S3 has it.
         .with_disable_bulk_delete(true);
     let settings = variables.into_iter().filter_map(|(name, value)| {
@@ -212,6 +236,10 @@ fn connect(
     }
     let endpoint =
         [Key::S3Endpoint, Key::Endpoint].iter().find_map(|it| builder.get_config_value(it));
+    // The client's errors would print them.
+    if endpoint.as_ref().is_some_and(|endpoint| endpoint.contains('@')) {
+        return Err(io::Error::other("take the credentials out of AWS_ENDPOINT_URL"));
+    }
     let is_plain = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
     // An error means that one has been installed already.
     #[allow(deprecated, reason = "the other provider needs cmake")]
@@ -219,7 +247,93 @@ fn connect(
     Ok(builder.with_bucket_name(bucket).with_allow_http(is_plain).build()?)
 }
 
+/// The client quotes the whole of a refusal, in which S3 repeats the session token. Of a failure to
+/// connect, it leaves out the cause.
+fn explain(error: &io::Error) -> String {
+    let text = error.to_string();
+    let element = |tag| Some(text.split_once(tag)?.1.split_once('<')?.0);
+    if let Some(code) = element("<Code>") {
+        return format!("S3 says {code}: {}", element("<Message>").unwrap_or_default());
+    }
+    let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
+    match root.map(ToString::to_string) {
+        Some(root) if !text.contains(&root) => format!("{text}: {root}"),
+        _ => text,
+    }
+}
+
 fn read_part(content: &mut dyn Read) -> io::Result<Vec<u8>> {
     let mut part = Vec::new();
     content.take(PART_BYTES).read_to_end(&mut part).map(|_| part)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader},
+        net::TcpListener,
+        thread,
+    };
+
+    use super::*;
+
+    const TOKEN: &str = "hunter2-of-the-session";
+
+    fn open_at(endpoint: &str) -> Result<S3Blobs, BlobError> {
+        let variables = [
+            ("AWS_ENDPOINT_URL", endpoint),
+            ("AWS_ACCESS_KEY_ID", "tester"),
+            ("AWS_SECRET_ACCESS_KEY", "secret"),
+            ("AWS_SESSION_TOKEN", TOKEN),
+        ];
+        let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        S3Blobs::open("bucket", variables, PathBuf::new())
+    }
+
+    /// On a server that replies to the head of each request, and hangs up.
+    fn served_by(reply_to: fn(&str) -> String) -> S3Blobs {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let blobs = open_at(&format!("http://{}", listener.local_addr().unwrap())).unwrap();
+        thread::spawn(move || {
+            for mut client in listener.incoming().map(Result::unwrap) {
+                let lines = BufReader::new(&client).lines().map(Result::unwrap);
+                let head: String = lines.take_while(|line| !line.is_empty()).collect();
+                client.write_all(reply_to(&head).as_bytes()).unwrap();
+            }
+        });
+        blobs
+    }
+
+    #[test]
+    fn no_error_shows_a_credential() {
+        let blobs = served_by(|_| {
+            format!(
+                "HTTP/1.1 400 Bad Request\r\n\r\n<Error><Code>ExpiredToken</Code>\
+                 <Message>It has expired.</Message><Token-0>{TOKEN}</Token-0></Error>"
+            )
+        });
+
+        let refused = blobs.copy(Digest::of(""), &mut io::sink()).unwrap_err().to_string();
+        let mistaken = open_at("http://me:hunter2@127.0.0.1").err().unwrap().to_string();
+
+        assert!(refused.ends_with(": S3 says ExpiredToken: It has expired."), "{refused}");
+        assert!(!(refused + &mistaken).contains("hunter2"));
+    }
+
+    /// Without an ETag the client gives up at once, as it does late in a long download.
+    #[test]
+    fn a_download_that_breaks_off_goes_on_from_there() {
+        let blobs = served_by(|head| {
+            let reply = match head.contains("bytes=4-") {
+                false => "200 OK\r\nContent-Length: 8\r\n\r\nlow ",
+                true => "206 \r\nContent-Length: 4\r\nContent-Range: bytes 4-7/8\r\n\r\ntide",
+            };
+            format!("HTTP/1.1 {reply}")
+        });
+
+        let mut copy = Vec::new();
+        blobs.copy(Digest::of("low tide"), &mut copy).unwrap();
+
+        assert_eq!(copy, b"low tide");
+    }
 }

@@ -26,14 +26,19 @@ struct State {
 
 impl Relay {
     pub fn to(target: u16) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::mending(0, target, |_| {})
+    }
+
+    /// It listens on `port`, and gives each piece of a reply to `mend` on the way.
+    pub(crate) fn mending(port: u16, target: u16, mend: fn(&mut [u8])) -> Self {
+        let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let relay = Self { port: listener.local_addr().unwrap().port(), state: Arc::default() };
         let state = relay.state.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !state.is_over.load(SeqCst))
             {
                 if let Ok(server) = TcpStream::connect(("127.0.0.1", target)) {
-                    join(&state, client, server);
+                    join(&state, client, server, mend);
                 }
             }
         });
@@ -68,7 +73,7 @@ impl Drop for Relay {
     }
 }
 
-fn join(state: &Arc<State>, client: TcpStream, server: TcpStream) {
+fn join(state: &Arc<State>, client: TcpStream, server: TcpStream, mend: fn(&mut [u8])) {
     let (client, server) = (Arc::new(client), Arc::new(server));
     let is_doomed = Arc::new(AtomicBool::new(false));
     for (from, to, is_request) in [(client.clone(), server.clone(), true), (server, client, false)]
@@ -78,7 +83,7 @@ fn join(state: &Arc<State>, client: TcpStream, server: TcpStream) {
             let _ = to.set_nodelay(true);
             let mut buffer = vec![0; 1 << 16];
             while let Ok(length @ 1..) = (&*from).read(&mut buffer) {
-                let bytes = &buffer[..length];
+                let bytes = &mut buffer[..length];
                 while state.is_cut.load(SeqCst) {
                     thread::sleep(Duration::from_millis(10));
                 }
@@ -90,6 +95,8 @@ fn join(state: &Arc<State>, client: TcpStream, server: TcpStream) {
                 } else if is_doomed.load(SeqCst) {
                     state.replies_lost.fetch_add(1, SeqCst);
                     break;
+                } else {
+                    mend(bytes);
                 }
                 if (&*to).write_all(bytes).is_err() {
                     break;

@@ -1,5 +1,10 @@
 //! One failure at a time.
 
+use std::{
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
 use rustix::process::Signal;
 use sekisho_test_servers::{Postgres, Relay};
 use serde_json::json;
@@ -110,12 +115,60 @@ fn a_restart_of_postgres_within_the_lease_costs_nothing() {
 
     servers.postgres.crash();
     open(&project);
-    std::thread::sleep(std::time::Duration::from_millis(500));
+    sleep(Duration::from_millis(500));
     assert_eq!(outside.calls(), ["pay"], "a send left that no journal had");
     servers.postgres.resume();
 
     outcome(&project, &id, "succeeded");
     assert_eq!((outside.calls().len(), events(&project, "run_resumed").len()), (2, 1));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and an S3 server"]
+fn a_short_absence_of_s3_costs_nothing() {
+    let (mut servers, outside) = (Servers::start(), Outside::start());
+    let jobs = "jobs:\n  pay: { run: ./call pay; ./wait; echo paid >$SEKISHO_STAGING/receipt, \
+                files: [receipt], irreversible: true }";
+    let project = gated(servers.machine().calling(&outside), jobs);
+    // Keeping them would wait for S3 too, and so give the job's file more time.
+    let machine = servers.machine().env("SEKISHO_KEEP_PROMPTS", "0");
+    let _worker = Worker::start(machine.provider(&outside.0), &[]);
+    let id = detach(&project, &[]);
+    wait_until("it has started", || outside.calls().len() == 1);
+
+    servers.s3.crash();
+    open(&project);
+    sleep(Duration::from_secs(15));
+    assert_eq!(project.show()["jobs"]["pay"]["status"], "running");
+    servers.s3.resume();
+
+    outcome(&project, &id, "succeeded");
+    assert_eq!(project.read("out/latest/pay/receipt"), "paid\n");
+    assert_eq!(outside.calls(), ["pay"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and an S3 server"]
+fn a_long_absence_of_s3_fails_the_run_until_it_is_resumed() {
+    let mut servers = Servers::start();
+    let project = servers.project(
+        "jobs:\n  pay: { each: '[1, 2, 3, 4]', run: 'true', irreversible: true, runs_on: far }",
+    );
+    let mut worker = servers.worker(&["--label", "far"]);
+    worker.process.signal(Signal::STOP);
+    let run = project.spawn(&["run", "flow"]);
+    let queued = || servers.postgres.ask("SELECT count(*) FROM sekisho.tasks");
+    wait_until("all are queued", || queued() == "4");
+
+    servers.s3.crash();
+    let crashed_at = Instant::now();
+    worker.process.signal(Signal::CONT);
+
+    let failed = run.finish().exits(1).says("s3://bucket/team").says("Connection refused");
+    assert!(!failed.stderr.contains("hunter2"), "{}", failed.stderr);
+    assert!((30..90).contains(&crashed_at.elapsed().as_secs()), "the four must share one wait");
+    servers.s3.resume();
+    project.sekisho(&["resume", "last"]).exits(0);
 }
 
 #[test]

@@ -147,6 +147,7 @@ impl<'a> Shift<'a> {
             room,
             room_for_calls,
         };
+        self.sites.forget_failures();
         for (id, news) in self.lease.exchange(&exchange)? {
             match (news, self.tasks.get_mut(&id)) {
                 (News::Order(order), _) => self.start(id, &order),

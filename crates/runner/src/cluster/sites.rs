@@ -28,7 +28,11 @@ use crate::{
 const KEPT_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub(super) struct Sites(HashMap<(RunId, Terms), Prepared>);
+pub(super) struct Sites {
+    prepared: HashMap<(RunId, Terms), Prepared>,
+    /// Failing can take long, and holds up the whole worker. So tasks that come together share it.
+    failures: HashMap<RunId, String>,
+}
 
 struct Prepared {
     running: Running,
@@ -46,10 +50,16 @@ impl Sites {
         run: RunId,
         order: Order,
     ) -> Result<(&Running, Launch), Error> {
-        let Prepared { running, lacks, used_at } = match self.0.entry((run, order.terms)) {
+        if let Some(failure) = self.failures.get(&run) {
+            return Err(Error::Invalid(failure.clone()));
+        }
+        let Prepared { running, lacks, used_at } = match self.prepared.entry((run, order.terms)) {
             Entry::Occupied(site) => site.into_mut(),
             Entry::Vacant(gap) => {
-                gap.insert(Prepared::new(worker, store, lease, run, order.terms)?)
+                let site = Prepared::new(worker, store, lease, run, order.terms);
+                gap.insert(
+                    site.inspect_err(|error| _ = self.failures.insert(run, error.to_string()))?,
+                )
             }
         };
         *used_at = Instant::now();
@@ -64,6 +74,10 @@ impl Sites {
         }
     }
 
+    pub(super) fn forget_failures(&mut self) {
+        self.failures.clear();
+    }
+
     pub(super) fn close_idle(&mut self) {
         let is_idle = |_: &_, site: &mut Prepared| {
             // Each attempt holds the services.
@@ -72,14 +86,14 @@ impl Sites {
             }
             site.used_at.elapsed() > KEPT_FOR
         };
-        self.0.extract_if(is_idle).for_each(close);
+        self.prepared.extract_if(is_idle).for_each(close);
     }
 }
 
 /// Returns once no process of any job is left.
 impl Drop for Sites {
     fn drop(&mut self) {
-        self.0.drain().for_each(close);
+        self.prepared.drain().for_each(close);
     }
 }
 
