@@ -345,6 +345,14 @@ fn workers_share_one_max_cost_as_the_jobs_of_one_machine_do() {
          jobs:\n  ask: {{ each: '{}', min_success: 1, run: ./call hello, providers: [openai] }}\n",
         json!(Vec::from_iter(0..16)),
     );
+    servers.machine().sekisho(&["runs"]).exits(0);
+    // A wish that was granted twice would hold twice, perhaps with two different caps.
+    servers.postgres.ask(
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+         AS $$ BEGIN RAISE 'a report was answered twice'; END $$;
+         CREATE TRIGGER once BEFORE UPDATE ON sekisho.reports
+         FOR EACH ROW WHEN (old.answer IS NOT NULL) EXECUTE FUNCTION refuse()",
+    );
     // Each send holds a third of the limit, and uses a hundredth, or all that it may.
     for (is_greedy, admitted, least) in [(false, 16, 0.16), (true, 4, 0.999)] {
         let outside = Outside(MockProvider::start(move |request| {

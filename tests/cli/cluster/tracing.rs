@@ -1,7 +1,10 @@
 //! The trace of a run that goes from one machine to another.
 
-use super::*;
-use crate::telemetry::{Collector, OK, attribute, named, whole_tree};
+use super::{Servers, Worker};
+use crate::{
+    support::wait_until,
+    telemetry::{Collector, OK, attribute, named, whole_tree},
+};
 
 #[test]
 #[ignore = "needs PostgreSQL and an S3 server"]

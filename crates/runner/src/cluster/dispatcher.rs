@@ -142,7 +142,9 @@ impl Dispatcher {
     pub(crate) fn look(&mut self, engine: &mut Engine) -> Result<(), Error> {
         let is_due = self.next_look <= Instant::now();
         if (std::mem::take(&mut self.has_reports) || is_due) && !self.tasks.is_empty() {
-            let known: Vec<_> = self.questions.keys().copied().collect();
+            // The database has yet to hear of an answer that was given since the last commit.
+            let answered = self.dispatch.answer.iter().map(|(report, _)| report);
+            let known: Vec<_> = self.questions.keys().chain(answered).copied().collect();
             for report in self.lease.reports(self.run, &known)? {
                 if self.tasks.contains(&report.task) {
                     self.receive(engine, report)?;

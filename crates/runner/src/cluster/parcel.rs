@@ -3,7 +3,7 @@
 use std::{
     env,
     fs::{self, File},
-    io::{self, BufReader, BufWriter, Seek},
+    io::{self, BufReader, BufWriter, Read, Seek, Write},
     path::{Component, Path, PathBuf},
     time::Duration,
 };
@@ -26,14 +26,25 @@ pub(super) fn pack(store: &Store, plan: &Plan, start: &RunStart) -> Result<Diges
     let paths = contents(&folders(plan, start), hidden.flat_map(fs::canonicalize).collect())?;
     let spool = tempfile::tempfile_in(&store.folder.0).on("write in", &store.folder.0)?;
     let mut archive = tar::Builder::new(BufWriter::new(&spool));
-    archive.mode(tar::HeaderMode::Deterministic);
-    archive.follow_symlinks(false);
     for path in paths {
-        archive.append_path_with_name(&path, below_root(&path)).on("read", &path)?;
+        append(&mut archive, &path).on("read", &path)?;
     }
     let finish = || archive.into_inner()?.into_inner()?.rewind();
     finish().on("write in", &store.folder.0)?;
     Ok(store.blobs.put(&mut &spool)?.digest)
+}
+
+/// The library would copy a file to its end, and so spoil the archive with one that grows meanwhile.
+fn append(archive: &mut tar::Builder<impl Write>, path: &Path) -> io::Result<()> {
+    let (metadata, name) = (fs::symlink_metadata(path)?, below_root(path));
+    let mut header = tar::Header::new_gnu();
+    header.set_metadata_in_mode(&metadata, tar::HeaderMode::Deterministic);
+    if metadata.is_symlink() {
+        return archive.append_link(&mut header, name, fs::read_link(path)?);
+    }
+    let mut content = File::open(path)?.take(header.size()?);
+    archive.append_data(&mut header, name, &mut content)?;
+    if content.limit() > 0 { Err(io::Error::other("it shrank meanwhile")) } else { Ok(()) }
 }
 
 /// That of each workflow file, unless it lies in another of them.
@@ -49,7 +60,7 @@ fn folders(plan: &Plan, start: &RunStart) -> Vec<PathBuf> {
 
 /// Nothing that the sandbox would keep from a job, and no `.git`.
 fn contents(folders: &[PathBuf], mut hidden: Vec<PathBuf>) -> Result<Vec<PathBuf>, Error> {
-    let (mut paths, mut bytes, mut secrets) = (Vec::new(), 0, Vec::new());
+    let (mut paths, mut bytes, mut secrets) = (Vec::new(), 0, Vec::<PathBuf>::new());
     for folder in folders {
         let refuse = |why: String| {
             let (folder, fix) = (folder.display(), "give the workflow a folder of its own");
@@ -63,7 +74,7 @@ fn contents(folders: &[PathBuf], mut hidden: Vec<PathBuf>) -> Result<Vec<PathBuf
         let is_shown = |entry: &DirEntry| {
             let name = entry.file_name().as_encoded_bytes();
             if entry.depth() > 0 && name.starts_with(b".env") {
-                // It may be a link to the file that holds the secrets.
+                // It may be a link to the file or folder that holds the secrets.
                 secrets.extend(entry.path().canonicalize());
                 return false;
             }
@@ -84,7 +95,9 @@ fn contents(folders: &[PathBuf], mut hidden: Vec<PathBuf>) -> Result<Vec<PathBuf
             }
         }
     }
-    paths.retain(|path| !secrets.contains(path));
+    // A link to a workflow's folder, or to one above it, does not make all of that a secret.
+    secrets.retain(|secret| !folders.iter().any(|folder| folder.starts_with(secret)));
+    paths.retain(|path| !secrets.iter().any(|secret| path.starts_with(secret)));
     Ok(paths)
 }
 
@@ -167,4 +180,40 @@ fn without_dots(path: &Path) -> PathBuf {
         }
         plain
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_and_folders_come_back_and_a_growing_file_spoils_nothing() {
+        let [from, to] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let link = from.path().join("link");
+        symlink("../nowhere", &link).unwrap();
+        // It has more in it than its size says.
+        let growing = Path::new("/proc/self/status");
+
+        let mut archive = tar::Builder::new(Vec::new());
+        for path in [growing, from.path(), &link] {
+            append(&mut archive, path).unwrap();
+        }
+        tar::Archive::new(&*archive.into_inner().unwrap()).unpack(&to).unwrap();
+
+        let copy = to.path().join(below_root(&link));
+        assert_eq!(fs::read_link(copy).unwrap(), Path::new("../nowhere"));
+    }
+
+    #[test]
+    fn a_folder_that_a_secret_links_to_is_left_out() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = scratch.path().canonicalize().unwrap();
+        fs::create_dir(folder.join("vault")).unwrap();
+        fs::write(folder.join("vault/production"), "hunter2").unwrap();
+        symlink("vault", folder.join(".envs")).unwrap();
+
+        assert_eq!(contents(std::slice::from_ref(&folder), Vec::new()).unwrap(), [folder]);
+    }
 }

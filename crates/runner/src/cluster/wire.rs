@@ -1,4 +1,5 @@
-//! What an owner and a worker say to each other. Both are of one version, so it may change freely.
+//! What an owner and a worker say to each other. An order is read by the version that wrote it.
+//! A remark may wait for an owner of a later version, so its old forms must stay readable.
 
 use std::{sync::Arc, time::Duration};
 
