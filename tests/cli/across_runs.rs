@@ -113,6 +113,27 @@ fn a_key_returns_or_resumes_its_run() {
 }
 
 #[test]
+fn a_key_with_other_inputs_is_an_error_even_after_gc() {
+    let inputs = "inputs: { to: { type: json }, bill: { type: file } }";
+    let project = Project::new(&format!("{inputs}\njobs: {{ pay: {{ run: 'true' }} }}"))
+        .file("bill.txt", "10")
+        .file("other/bill.txt", "99");
+    let keyed = |input| project.run(&["--key", "k", "-i", input]);
+    let first = project.run(&["--key", "k", "-i", r#"to={"a":1,"b":2}"#, "-i", "bill=bill.txt"]);
+    let first = first.exits(0).json();
+
+    for removed_by_gc in [1, 0] {
+        for same in [r#"to={"b": 2, "a": 1}"#, "bill=./bill.txt"] {
+            assert_eq!(keyed(same).exits(0).json()["run"], first["run"]);
+        }
+        keyed("to={}").exits(2).says("was started with another `to`");
+        keyed("bill=other/bill.txt").exits(2).says("was started with another `bill`");
+        let collected = project.sekisho(&["gc", "--older-than", "0s", "--json"]).exits(0).json();
+        assert_eq!(collected["runs"].as_array().unwrap().len(), removed_by_gc);
+    }
+}
+
+#[test]
 fn a_rerun_reuses_what_came_before_and_repeats_an_irreversible_job_only_when_told() {
     let workflow = r#"
 jobs:

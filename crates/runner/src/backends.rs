@@ -54,7 +54,7 @@ impl Store {
         if shared.is_none() {
             *shared = variable(BLOBS)?.map(|place| store.open_blobs(place)).transpose()?;
         }
-        Ok(store.with_blobs(shared.clone()))
+        store.with_blobs(shared.clone())
     }
 
     /// A new, empty store on the servers that the environment names, for [`Self::discard`] to delete.
@@ -67,7 +67,7 @@ impl Store {
         let mut store = Self::in_folder(StateFolder::create(folder)?, cluster)?;
         store.is_apart = true;
         match place.map(|place| store.open_blobs(place)).transpose() {
-            Ok(shared) => Ok(store.with_blobs(shared)),
+            Ok(shared) => store.with_blobs(shared),
             Err(error) => store.discard().and(Err(error)),
         }
     }
@@ -85,8 +85,7 @@ impl Store {
 
     /// For another thread.
     pub(crate) fn reopen(&self) -> Result<Self, Error> {
-        let store = Self::in_folder(self.folder.clone(), self.cluster.clone())?;
-        Ok(store.with_blobs(self.shared.clone()))
+        Self::in_folder(self.folder.clone(), self.cluster.clone())?.with_blobs(self.shared.clone())
     }
 
     /// Without a password. `None` for SQLite.
@@ -130,13 +129,27 @@ impl Store {
     /// Whether the variable of this name opens the journal or the stored files.
     pub(crate) fn is_opened_by(&self, name: &str) -> bool {
         let is_in_s3 = self.shared.as_ref().is_some_and(|shared| shared.folder.is_none());
-        let of_s3 = ["AWS_SECRET_", "AWS_SESSION_TOKEN", "AWS_TOKEN", "AWS_CONTAINER_", "AWS_WEB_"];
+        let of_s3 = [
+            "AWS_SECRET_",
+            "AWS_SESSION_TOKEN",
+            "AWS_SSE_CUSTOMER_",
+            "AWS_TOKEN",
+            "AWS_CONTAINER_",
+            "AWS_WEB_",
+        ];
         (self.cluster.is_some() && name == PASSWORD)
             || (is_in_s3 && of_s3.iter().any(|start| name.starts_with(start)))
     }
 
-    fn with_blobs(self, shared: Option<SharedBlobs>) -> Self {
-        Self { blobs: shared.as_ref().map_or(self.blobs, |it| it.blobs.clone()), shared, ..self }
+    fn with_blobs(mut self, shared: Option<SharedBlobs>) -> Result<Self, Error> {
+        if let Some(shared) = &shared {
+            self.blobs = shared.blobs.clone();
+        } else if self.cluster.is_some() {
+            // `blobs` is SQLite's, and `gc` removes whatever its own journal does not name.
+            let own = self.folder.0.join(format!("blobs-{}", identity(&mut *self.journal)?));
+            self.blobs = Arc::new(FolderBlobs::new(private_folder(&own)?));
+        }
+        Ok(Self { shared, ..self })
     }
 
     fn open_blobs(&mut self, place: String) -> Result<SharedBlobs, Error> {
@@ -151,9 +164,7 @@ impl Store {
                 (Arc::new(S3Blobs::open(&own, variables, self.folder.0.clone())?), None)
             }
             None if path.is_absolute() => {
-                let own = path.join(&identity);
-                DirBuilder::new().recursive(true).mode(0o700).create(&own).on("create", &own)?;
-                let own = own.canonicalize().on("find", &own)?;
+                let own = private_folder(&path.join(&identity))?;
                 (Arc::new(FolderBlobs::new(own.clone())), Some(own))
             }
             _ => {
@@ -164,6 +175,11 @@ impl Store {
         };
         Ok(SharedBlobs { blobs, place, identity, folder })
     }
+}
+
+fn private_folder(path: &Path) -> Result<PathBuf, Error> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).on("create", path)?;
+    path.canonicalize().on("find", path)
 }
 
 fn identity(journal: &mut dyn Journal) -> Result<String, Error> {

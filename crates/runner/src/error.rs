@@ -15,6 +15,10 @@ pub enum Error {
     Provider(#[from] ProviderError),
     #[error("run {0} is being run by another process: follow it with `sekisho logs {0} -f`")]
     Owned(RunId),
+    #[error(
+        "run {run} has this key, and was started with another `{input}`: use a new key for new inputs"
+    )]
+    KeyTaken { run: RunId, input: String },
     #[error("`{task}` cannot be decided that way: {why}")]
     Unfit { task: TaskName, why: Unfit },
 
@@ -41,7 +45,11 @@ impl Error {
     /// Whether the request was at fault, rather than the machine.
     pub fn is_invalid(&self) -> bool {
         match self {
-            Self::Invalid(_) | Self::Provider(_) | Self::Owned(_) | Self::Unfit { .. } => true,
+            Self::Invalid(_)
+            | Self::Provider(_)
+            | Self::Owned(_)
+            | Self::KeyTaken { .. }
+            | Self::Unfit { .. } => true,
             Self::Resumable { cause, .. } => cause.is_invalid(),
             _ => false,
         }

@@ -24,6 +24,20 @@ pub(crate) fn store_files(
         return Ok(Vec::new());
     }
     let stored = blobs.put_files(&Vec::from_iter(files.iter().map(|(path, _)| &**path)))?;
+    describe_files(files, stored)
+}
+
+/// Like [`store_files`], and stores nothing.
+pub(crate) fn hash_files(files: Vec<(PathBuf, String)>) -> Result<Vec<FileRef>, Error> {
+    let hashed = files.iter().map(|(path, _)| StoredBlob::of_file(path));
+    let hashed = hashed.collect::<Result<_, _>>()?;
+    describe_files(files, hashed)
+}
+
+fn describe_files(
+    files: Vec<(PathBuf, String)>,
+    stored: Vec<StoredBlob>,
+) -> Result<Vec<FileRef>, Error> {
     let describe = |((path, name), blob): ((PathBuf, String), StoredBlob)| {
         let executable =
             fs::metadata(&path).on("inspect", &path)?.permissions().mode() & 0o100 != 0;

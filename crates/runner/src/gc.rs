@@ -33,35 +33,32 @@ const COLLECTING: &str = "gc";
 const KEEPING: &str = "blobs";
 
 /// Runners share it, and `gc` has it alone, so no blob goes while one may be needed.
-pub(crate) enum BlobsLock {
-    File { _file: File },
-    Row(Held),
+pub(crate) struct BlobsLock {
+    /// Also with PostgreSQL, since the runs of every journal keep their cells in one state folder.
+    _file: File,
+    row: Option<Held>,
 }
 
 impl BlobsLock {
     fn check(&self) -> Result<(), JournalError> {
-        match self {
-            Self::Row(held) if held.lease().is_some_and(Lease::is_lost) => {
-                Err(JournalError::LeaseLost)
-            }
-            _ => Ok(()),
-        }
+        let is_lost = self.row.as_ref().and_then(Held::lease).is_some_and(Lease::is_lost);
+        if is_lost { Err(JournalError::LeaseLost) } else { Ok(()) }
     }
 }
 
 impl Runner<'_> {
     pub(crate) fn keep_blobs(&self) -> Result<BlobsLock, Error> {
-        if self.store.cluster.is_none() {
-            let file = self.store.folder.blobs_lock()?;
-            file.lock_shared().to("lock the stored files")?;
-            return Ok(BlobsLock::File { _file: file });
+        let file = self.store.folder.blobs_lock()?;
+        file.lock_shared().to("lock the stored files")?;
+        let mut row = None;
+        if self.store.cluster.is_some() {
+            let own = self.store.lock(KEEPING, &sekisho_gate::random_token());
+            row = Some(own.try_take()?.ok_or(JournalError::LeaseLost)?);
+            while self.store.lock(COLLECTING, "").is_held() {
+                self.pause()?;
+            }
         }
-        let own = self.store.lock(KEEPING, &sekisho_gate::random_token());
-        let held = own.try_take()?.ok_or(JournalError::LeaseLost)?;
-        while self.store.lock(COLLECTING, "").is_held() {
-            self.pause()?;
-        }
-        Ok(BlobsLock::Row(held))
+        Ok(BlobsLock { _file: file, row })
     }
 }
 
@@ -128,21 +125,18 @@ impl Store {
     }
 
     fn exclude_runners(&self) -> Result<BlobsLock, Error> {
-        let lock = match &self.cluster {
-            None => Some(self.folder.blobs_lock()?)
-                .filter(|it| it.try_lock().is_ok())
-                .map(|_file| BlobsLock::File { _file }),
+        let busy = || Error::Invalid("a run is in progress: run `sekisho gc` when none is".into());
+        let file = self.folder.blobs_lock()?;
+        file.try_lock().map_err(|_| busy())?;
+        let mut row = None;
+        if let Some(cluster) = &self.cluster {
             // Each side takes its own lock and then looks for the other's, so one of them sees it.
-            Some(cluster) => match self.lock(COLLECTING, "").try_take()? {
-                Some(held) if !cluster.has_lock(KEEPING)? && !cluster.has_tasks()? => {
-                    Some(BlobsLock::Row(held))
-                }
-                _ => None,
-            },
-        };
-        lock.ok_or_else(|| {
-            Error::Invalid("a run is in progress: run `sekisho gc` when none is".into())
-        })
+            row = self.lock(COLLECTING, "").try_take()?;
+            if row.is_none() || cluster.has_lock(KEEPING)? || cluster.has_tasks()? {
+                return Err(busy());
+            }
+        }
+        Ok(BlobsLock { _file: file, row })
     }
 
     fn files_named_by(&self, runs: &[RunSummary]) -> Result<HashSet<Digest>, Error> {
@@ -174,6 +168,9 @@ impl Store {
         unless_absent(fs::remove_dir_all(&logs)).on("remove", &logs)?;
         // Its key must go on standing for it, or `run --key` would do the work again.
         let remnant = run.key.as_ref().map(|_| json!(run).to_string());
+        if remnant.is_some() {
+            self.keep_fingerprints(run.run)?;
+        }
         Ok(self.journal.remove(run.run, remnant.as_deref())?)
     }
 

@@ -9,11 +9,10 @@ use std::{
 use globset::GlobBuilder;
 use indexmap::{IndexMap, IndexSet};
 use sekisho_protocol::{FileRef, Json, Value};
-use sekisho_store::Blobs;
 use sekisho_workflow::{Input, InputKind, Plan};
 use walkdir::WalkDir;
 
-use crate::{Error, definitions::utf8, error::Context, files::store_files};
+use crate::{Error, definitions::utf8, error::Context, files::hash_files};
 
 const MAX_FILES: usize = 100_000;
 
@@ -23,6 +22,9 @@ pub(crate) struct Inputs {
     /// The files and folders that they came from.
     pub(crate) paths: Vec<String>,
 }
+
+/// Is given files by their paths and names.
+type Intake<'a> = &'a dyn Fn(Vec<(PathBuf, String)>) -> Result<Vec<FileRef>, Error>;
 
 /// An input whose files have been found, but not yet stored.
 enum Found {
@@ -39,7 +41,7 @@ pub(crate) fn resolve(
     folder: &Path,
     given: &[(String, String)],
     kept: Inputs,
-    blobs: &dyn Blobs,
+    intake: Intake<'_>,
 ) -> Result<Inputs, Error> {
     let mut problems = Vec::new();
     for (name, _) in given.iter().filter(|(name, _)| !plan.inputs.contains_key(name)) {
@@ -66,10 +68,22 @@ pub(crate) fn resolve(
     }
     let mut inputs = Inputs { values: IndexMap::new(), paths: kept.paths };
     for (name, value) in found {
-        let value = inputs.store(value, blobs)?;
+        let value = inputs.store(value, intake)?;
         inputs.values.insert(name.clone(), value);
     }
     Ok(inputs)
+}
+
+/// The values of those that are `given` alone. No file is stored.
+pub(crate) fn given_values(
+    plan: &Plan,
+    given: &[(String, String)],
+) -> Result<IndexMap<String, Value>, Error> {
+    let values = plan.inputs.keys().map(|name| (name.clone(), Value::Null)).collect();
+    let blanks = Inputs { values, paths: Vec::new() };
+    let mut values = resolve(plan, Path::new(""), given, blanks, &hash_files)?.values;
+    values.retain(|name, _| given.iter().any(|(other, _)| other == name));
+    Ok(values)
 }
 
 fn from_default(name: &str, input: &Input, folder: &Path) -> Result<Found, String> {
@@ -208,18 +222,18 @@ fn within_limit(files: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {
 }
 
 impl Inputs {
-    fn store(&mut self, found: Found, blobs: &dyn Blobs) -> Result<Value, Error> {
+    fn store(&mut self, found: Found, intake: Intake<'_>) -> Result<Value, Error> {
         let (value, paths) = match found {
             Found::Plain(value) => (value, Vec::new()),
             Found::File(path) => {
-                (store_inputs(slice::from_ref(&path), None, blobs)?.remove(0).into(), vec![path])
+                (store_inputs(slice::from_ref(&path), None, intake)?.remove(0).into(), vec![path])
             }
             Found::Files(paths) => {
-                let files = store_inputs(&paths, None, blobs)?;
+                let files = store_inputs(&paths, None, intake)?;
                 (Value::List(files.into_iter().map(Value::from).collect()), paths)
             }
             Found::Dir(folder, paths) => {
-                let files = store_inputs(&paths, Some(&folder), blobs)?;
+                let files = store_inputs(&paths, Some(&folder), intake)?;
                 let entries = files.into_iter().map(|file| (file.name.clone(), file.into()));
                 (Value::map(entries), vec![folder])
             }
@@ -235,7 +249,7 @@ impl Inputs {
 fn store_inputs(
     paths: &[PathBuf],
     folder: Option<&Path>,
-    blobs: &dyn Blobs,
+    intake: Intake<'_>,
 ) -> Result<Vec<FileRef>, Error> {
     let named = |path: &PathBuf| {
         File::open(path).map_err(|cause| {
@@ -244,5 +258,5 @@ fn store_inputs(
         let name = folder.or(path.parent()).and_then(|folder| path.strip_prefix(folder).ok());
         Ok((path.clone(), utf8(name.unwrap_or(path))?))
     };
-    store_files(paths.iter().map(named).collect::<Result<_, Error>>()?, blobs)
+    intake(paths.iter().map(named).collect::<Result<_, Error>>()?)
 }

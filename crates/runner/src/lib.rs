@@ -17,6 +17,7 @@ mod error;
 mod files;
 mod gc;
 mod inputs;
+mod keys;
 mod listening;
 mod lock;
 mod login;

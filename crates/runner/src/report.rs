@@ -56,18 +56,6 @@ impl RunSummary {
         }
     }
 
-    /// Keys go by a workflow's name, which files that give none may share by chance.
-    pub fn check_is_of(&self, workflow: &crate::Workflow) -> Result<(), crate::Error> {
-        let has_own_name = workflow.loaded.plan.as_ref().is_some_and(|plan| plan.has_own_name);
-        if has_own_name || self.file == workflow.folder.join(&workflow.entry) {
-            return Ok(());
-        }
-        let (run, file) = (self.run, self.file.display());
-        Err(crate::Error::Invalid(format!(
-            "run {run} of {file} has this key, and keys go by a workflow's name: give this one a `name` of its own"
-        )))
-    }
-
     /// A run without jobs, for one of which nothing else is left.
     pub(crate) fn into_run(self) -> Run {
         let start = RunStart {

@@ -20,6 +20,7 @@ use crate::{
     cluster::{Placement, Role},
     definitions::{bind_hosts, stored_plan, utf8},
     error::Context,
+    files::store_files,
     inputs::{self, Inputs},
     lock::{Held, Lock},
     recorder::Recorder,
@@ -96,6 +97,7 @@ impl Runner<'_> {
             RunFilter { workflow: Some(&plan.name), key: Some(key), ..RunFilter::default() };
         let Some(earlier) = self.store.runs(filter)?.pop() else { return self.start(new, None) };
         earlier.check_is_of(&new.workflow)?;
+        self.store.check_same_inputs(earlier.run, plan, &new.inputs)?;
         self.observer
             .notice(&format!("run {} has this key, so no new run is started", earlier.run));
         if self.store.is_removed(earlier.run)? {
@@ -169,7 +171,8 @@ impl Runner<'_> {
             values: rerun.of.start.inputs.clone(),
             paths: rerun.of.start.input_paths.clone(),
         });
-        let inputs = inputs::resolve(&plan, &workflow.folder, &given, kept, &*self.store.blobs)?;
+        let store = |files| store_files(files, &*self.store.blobs);
+        let inputs = inputs::resolve(&plan, &workflow.folder, &given, kept, &store)?;
         bind_hosts(&mut plan, &inputs.values)?;
         let plan = Arc::new(plan);
         let (rerun, precedent) = rerun

@@ -74,7 +74,9 @@ impl Code {
 impl From<sekisho_runner::Error> for Error {
     fn from(error: sekisho_runner::Error) -> Self {
         let code = match error {
-            sekisho_runner::Error::Owned(_) => Code::Conflict,
+            sekisho_runner::Error::Owned(_) | sekisho_runner::Error::KeyTaken { .. } => {
+                Code::Conflict
+            }
             _ if error.is_invalid() => Code::Invalid,
             _ => Code::Internal,
         };

@@ -9,6 +9,8 @@ use std::{
 
 use sekisho_protocol::Digest;
 
+use crate::folder::copy_hashed;
+
 #[derive(Debug, thiserror::Error)]
 pub enum BlobError {
     #[error("the stored file {place} is missing or damaged")]
@@ -21,6 +23,13 @@ pub enum BlobError {
 pub struct StoredBlob {
     pub digest: Digest,
     pub size: u64,
+}
+
+impl StoredBlob {
+    /// What the file would be stored as.
+    pub fn of_file(path: &Path) -> Result<Self, BlobError> {
+        copy_hashed(&mut open(path)?, &mut io::sink()).map_err(failed_to("read", path))
+    }
 }
 
 pub trait Blobs: Send + Sync {

@@ -144,7 +144,7 @@ impl Blobs for FolderBlobs {
     }
 }
 
-fn copy_hashed(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<StoredBlob> {
+pub(crate) fn copy_hashed(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<StoredBlob> {
     let mut hashing = Hashing { to, hasher: Sha256::new() };
     let size = io::copy(&mut BufReader::with_capacity(COPY_BUFFER_BYTES, from), &mut hashing)?;
     Ok(StoredBlob { digest: Digest(hashing.hasher.finalize().into()), size })

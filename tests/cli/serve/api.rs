@@ -47,6 +47,20 @@ fn a_key_starts_one_run_however_many_ask_and_never_repeats_it() {
 }
 
 #[test]
+fn a_key_with_other_inputs_is_a_conflict() {
+    let (_project, server) =
+        serving("name: pay\ninputs: { bill: { type: file } }\njobs: { a: { run: 'true' } }");
+    let start = |text: &str| {
+        let inputs = json!({ "bill": { "name": "bill.txt", "text": text } });
+        server.post("/api/runs", json!({ "workflow": "pay", "key": "k", "inputs": inputs }))
+    };
+
+    start("10").is(201);
+    start("10").is(200);
+    start("99").is(409).says("was started with another `bill`");
+}
+
+#[test]
 fn only_a_served_workflow_starts_and_as_its_file_now_stands() {
     let (project, server) = serving("name: one\njobs: { a: { run: echo old } }");
     project.write("other/workflow.yaml", "name: other\njobs: { a: { run: echo } }");

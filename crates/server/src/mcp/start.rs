@@ -48,7 +48,7 @@ pub(super) async fn workflows(context: Arc<Context>, _: Nothing) -> Result<Workf
 pub(super) async fn start(context: Arc<Context>, start: Start) -> Result<Started> {
     let Context { service, config, offered, runs } = &*context;
     let file = service.file_of(&start.workflow)?.to_owned();
-    if let Some(earlier) = service.keyed(&start.workflow, &start.key).await? {
+    if let Some(earlier) = service.keyed(&start).await? {
         return Ok(earlier);
     }
     let place = runs.clone().try_acquire_owned().map_err(|_| {

@@ -28,7 +28,8 @@ pub(crate) struct Start {
     /// `{"name", "base64"}`, never a path, and a `files` or `dir` input takes a list of those.
     #[serde(default)]
     pub inputs: IndexMap<String, Json>,
-    /// If a run of the workflow has this key, that run is returned as it is, and none starts.
+    /// If a run of the workflow has this key, that run is returned as it is, and none starts. It is an
+    /// error if that run was started with other values for these `inputs`.
     pub key: Option<String>,
 }
 
@@ -47,10 +48,11 @@ impl Service {
     /// `vet` sees the very definitions that would run, and may refuse them.
     pub(crate) async fn start_vetted(
         &self,
-        Start { workflow: name, inputs, key }: Start,
+        start: Start,
         vet: impl FnOnce(&Workflow) -> Result<()> + Send + 'static,
     ) -> Result<Started> {
-        let offer = self.offer(&name)?.clone();
+        let Start { workflow: name, inputs, key } = &start;
+        let (offer, inputs) = (self.offer(name)?.clone(), inputs.clone());
         let is_unfit = |key: &String| {
             key.is_empty() || key.len() > MAX_KEY_BYTES || key.contains(char::is_control)
         };
@@ -58,7 +60,7 @@ impl Service {
             let why = format!("a key must be one line of 1 to {MAX_KEY_BYTES} bytes");
             return Err(Code::Invalid.because(why));
         }
-        if let Some(earlier) = self.keyed(&name, &key).await? {
+        if let Some(earlier) = self.keyed(&start).await? {
             return Ok(earlier);
         }
         let (workflow, Given { texts, uploads, .. }) = blocking(move || {
@@ -76,18 +78,15 @@ impl Service {
                 Ok(Started { run, created: true })
             }
             // The journal gives a key to one run, so of two that race for it the loser ends here.
-            Err(error) => self.keyed(&name, &key).await?.ok_or(error),
+            Err(error) => self.keyed(&start).await?.ok_or(error),
         }
     }
 
-    pub(crate) async fn keyed(
-        &self,
-        workflow: &str,
-        key: &Option<String>,
-    ) -> Result<Option<Started>> {
-        let (offer, Some(key)) = (self.offer(workflow)?.clone(), key.clone()) else {
+    pub(crate) async fn keyed(&self, start: &Start) -> Result<Option<Started>> {
+        let (offer, Some(key)) = (self.offer(&start.workflow)?.clone(), start.key.clone()) else {
             return Ok(None);
         };
+        let inputs = start.inputs.clone();
         self.read(move |store| {
             let (workflow, key) = (Some(&*offer.name), Some(&*key));
             let Some(earlier) =
@@ -97,6 +96,11 @@ impl Service {
             };
             if earlier.file != offer.file {
                 earlier.check_is_of(&offer.read()?)?;
+            }
+            if !inputs.is_empty() {
+                let workflow = offer.read()?;
+                let plan = plan_of(&workflow)?;
+                store.check_same_inputs(earlier.run, plan, &Given::new(plan, inputs)?.texts)?;
             }
             Ok(Some(Started { run: earlier.run, created: false }))
         })
