@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{BufWriter, Write},
+    io::{BufWriter, ErrorKind, Write},
     os::unix::fs::symlink,
     path::Path,
 };
@@ -21,7 +21,8 @@ use crate::{
     report::job_json,
 };
 
-/// Returns the folder. Doing it again after a crash, at whatever point, comes to the same.
+/// Returns the folder. Doing it again after a crash, at whatever point, comes to the same. So does
+/// doing it twice at once, as `fetch` may, or an owner that has yet to notice its successor.
 pub(crate) fn publish(
     run: &Run,
     jobs: &[JobIndex],
@@ -34,16 +35,29 @@ pub(crate) fn publish(
         return Ok(None);
     }
     let (out, id) = (Path::new(&run.start.out), run.id.to_string());
-    let (partial, folder) = (out.join(format!(".{id}.partial")), out.join(&id));
+    let (drafts, folder) = (out.join(format!(".{id}.partial")), out.join(&id));
     if !folder.exists() {
-        let built = build(&partial, &manifest(run, &jobs, &files), &files, blobs);
-        built.inspect_err(|_| drop(fs::remove_dir_all(&partial)))?;
-        fs::rename(&partial, &folder).on("publish", &folder)?;
+        let draft = drafts.join(sekisho_gate::random_token());
+        let published = fs::create_dir_all(&draft)
+            .on("publish to", out)
+            .and_then(|()| build(&draft, &manifest(run, &jobs, &files), &files, blobs))
+            .and_then(|()| fs::rename(&draft, &folder).on("publish", &folder));
+        if let Err(error) = published
+            && !folder.exists()
+        {
+            let _ = fs::remove_dir_all(&draft).and_then(|()| fs::remove_dir(&drafts));
+            return Err(error);
+        }
     }
+    // No other draft can get that name now. If one is still being written, its writer removes it.
+    let _ = fs::remove_dir_all(&drafts);
     // A link cannot be changed in place, but a new one can be renamed over it.
     let (link, latest) = (out.join(format!(".{id}.latest")), out.join("latest"));
-    unless_absent(fs::remove_file(&link)).and_then(|()| symlink(&id, &link)).on("create", &link)?;
-    fs::rename(&link, &latest).on("move the link", &latest)?;
+    match symlink(&id, &link) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+        created => created.on("create", &link)?,
+    }
+    unless_absent(fs::rename(&link, &latest)).on("move the link", &latest)?;
     make_durable(&[out]).on("write", out)?;
     Ok(Some(folder.display().to_string()))
 }
@@ -57,18 +71,15 @@ fn manifest(run: &Run, jobs: &[&JobState], files: &[(String, &FileRef)]) -> Json
 }
 
 fn build(
-    partial: &Path,
+    draft: &Path,
     manifest: &Json,
     files: &[(String, &FileRef)],
     blobs: &dyn Blobs,
 ) -> Result<(), Error> {
-    let created =
-        unless_absent(fs::remove_dir_all(partial)).and_then(|()| fs::create_dir_all(partial));
-    created.on("publish to", partial.parent().unwrap_or(partial))?;
     for (path, file) in files {
-        restore_file(file, &partial.join(path), blobs)?;
+        restore_file(file, &draft.join(path), blobs)?;
     }
-    let path = partial.join("manifest.json");
+    let path = draft.join("manifest.json");
     let write = || {
         let mut file = BufWriter::new(File::create(&path)?);
         serde_json::to_writer_pretty(&mut file, manifest)?;
@@ -76,6 +87,6 @@ fn build(
     };
     write().on("write", &path)?;
     // Otherwise a power cut could leave the new name on empty files.
-    let all = WalkDir::new(partial).into_iter().map(|entry| entry.map(DirEntry::into_path));
-    make_durable(&all.collect::<Result<Vec<_>, _>>().on("list", partial)?).on("write", partial)
+    let all = WalkDir::new(draft).into_iter().map(|entry| entry.map(DirEntry::into_path));
+    make_durable(&all.collect::<Result<Vec<_>, _>>().on("list", draft)?).on("write", draft)
 }

@@ -6,7 +6,7 @@ use sekisho_test_servers::{PASSWORD, Postgres, free_port};
 use serde_json::json;
 
 use super::{Servers, detach};
-use crate::support::{Project, repository};
+use crate::support::{Project, processes_with, repository, wait_until};
 
 const WRITES: &str = "jobs:\n  make: { run: 'echo $$ | tee \"$SEKISHO_STAGING/a\"; date +%N >>\"$SEKISHO_STAGING/a\"', files: [a] }";
 
@@ -52,6 +52,44 @@ fn journals_that_share_a_folder_of_files_collect_only_their_own() {
         format!("jobs:\n  spy: {{ run: 'true', read: [{:?}] }}", share.path()),
     );
     ours.run(&[]).exits(1).says("it lies in the state or output folder");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn journals_that_share_a_state_folder_collect_only_their_own() {
+    let (postgres, sqlite) = (Postgres::start(), Project::new(WRITES));
+    let other = Project::new(WRITES)
+        .env("SEKISHO_STATE", sqlite.path("state"))
+        .env("SEKISHO_JOURNAL", postgres.url());
+    let both = [&sqlite, &other];
+    for command in [&["run", "flow"][..], &["gc"], &["fetch", "last", "--out", "again"]] {
+        for project in both {
+            project.sekisho(command).exits(0);
+        }
+    }
+    for project in both {
+        assert_eq!(project.read("again/latest/make/a"), project.read("out/latest/make/a"));
+    }
+
+    sqlite.write("flow/workflow.yaml", "jobs:\n  nap: { run: sleep 86393 }");
+    let _run = sqlite.spawn(&["run", "flow"]);
+    wait_until("it runs", || processes_with("86393") > 0);
+    other.sekisho(&["gc"]).exits(2).says("a run is in progress");
+}
+
+#[test]
+fn a_run_that_is_published_several_times_at_once_is_whole() {
+    let project = Project::new(
+        "jobs:\n  make: { run: 'cd $SEKISHO_STAGING; seq 200 | split -l 1', files: ['x*'] }",
+    );
+    let id = project.run(&[]).exits(0).json()["run"].as_str().unwrap().to_owned();
+
+    for fetch in [(); 4].map(|()| project.spawn(&["fetch", "last", "--out", "again"])) {
+        fetch.finish().exits(0);
+    }
+
+    let count = |folder: &str| fs::read_dir(project.path(folder)).unwrap().count();
+    assert_eq!((count("again"), count(&format!("again/{id}/make"))), (2, 200));
 }
 
 #[test]
