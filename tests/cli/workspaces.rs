@@ -278,6 +278,31 @@ fn a_change_that_no_patch_can_hold_is_refused() {
 }
 
 #[test]
+fn work_in_a_submodule_is_refused_and_not_dropped() {
+    let check_out = "git clone -q . lib; git -C lib checkout -q v1";
+    for (script, is_lost) in [
+        ("echo work >new.txt", false),
+        ("echo work >lib/new.txt", true),
+        (check_out, false),
+        (&format!("{check_out}; echo work >lib/edited.txt"), true),
+    ] {
+        let project = project(&format!(
+            "jobs:\n  edit:\n    workspace: {{ repo: ../repo }}\n    run: {script}\n"
+        ));
+        shell(
+            &project.path("repo"),
+            "git update-index --add --cacheinfo 160000,$(git rev-parse v1^{commit}),lib
+             git commit -qm three",
+        );
+
+        match is_lost {
+            true => project.run(&[]).exits(1).says("changes in the submodule lib"),
+            false => project.run(&[]).exits(0),
+        };
+    }
+}
+
+#[test]
 fn a_secret_in_a_binary_file_does_not_leave_in_the_patch() {
     let writing = |content: &str| {
         let run = format!(r#"printf '\0%s' "{content}" >cache.bin; echo "$TOKEN" >ignored.log"#);

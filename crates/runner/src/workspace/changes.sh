@@ -24,6 +24,19 @@ if [ -n "$nested" ]; then
     exit 1
 fi
 
+# Nor does it record work in a submodule, whether the job has checked that out or not.
+modules() { git -c core.quotePath=false -c core.fsmonitor=false "$@" | grep -E '^:?160000' | cut -f2-; }
+changed=$(
+    modules diff-files --ignore-submodules=none
+    modules ls-files --stage | while read -r module; do
+        [ -e "$module/.git" ] || [ -z "$(ls -A -- "$module")" ] || printf '%s\n' "$module"
+    done
+)
+if [ -n "$changed" ]; then
+    echo "a patch cannot hold changes in the submodule $changed: name that repository as \`repo\`" >&2
+    exit 1
+fi
+
 # Unlike `git diff`, this pays no heed to settings for colour, prefixes or external tools.
 rm -rf "$patch"
 git diff-index --cached --patch --binary --full-index "$base" >"$patch"
