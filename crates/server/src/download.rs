@@ -7,7 +7,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use futures_util::stream;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use mime_guess::mime;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sekisho_engine::Run;
@@ -52,7 +52,7 @@ pub(crate) async fn file(
     let file = checked.await?;
     let name = file.name.clone();
     let read = move |store: &Store, offset, limit| Ok(store.read_file(&file, offset, limit)?);
-    Ok(part.reply(service.clone(), &name, read))
+    part.reply(service.clone(), &name, read).await
 }
 
 pub(crate) fn find(store: &Store, run: &Run, sha256: Digest) -> Result<FileRef> {
@@ -93,12 +93,12 @@ impl Part {
     }
 
     /// `read` takes an offset and a limit. It is called as the client takes the bytes.
-    pub(crate) fn reply(
+    pub(crate) async fn reply(
         self,
         service: Service,
         name: &str,
         read: impl FnOnce(&Store, u64, u64) -> Result<Vec<u8>> + Clone + Send + 'static,
-    ) -> Response {
+    ) -> Result<Response> {
         let Range { start, end } = self.bytes;
         let chunks = stream::try_unfold(start, move |offset| {
             let (service, read, limit) =
@@ -109,6 +109,9 @@ impl Part {
                 Result::Ok((next > offset).then_some((chunk, next)))
             }
         });
+        // Once the head has gone, an error can only break the connection off.
+        let mut rest = Box::pin(chunks.fuse());
+        let chunks = stream::iter(rest.try_next().await?.map(Ok)).chain(rest);
         let (media_type, disposition) = presentation(name);
         let name = utf8_percent_encode(name.rsplit('/').next().unwrap_or(name), NON_ALPHANUMERIC);
         let headers = [
@@ -122,7 +125,7 @@ impl Part {
             .out_of
             .map(|size| [(header::CONTENT_RANGE, format!("bytes {start}-{}/{size}", end - 1))]);
         let status = if range.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
-        (status, headers, range, Body::from_stream(chunks)).into_response()
+        Ok((status, headers, range, Body::from_stream(chunks)).into_response())
     }
 }
 

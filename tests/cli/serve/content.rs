@@ -94,6 +94,8 @@ fn a_file_is_checked_once_for_all_its_ranges_and_never_copied() {
     project.write(&blob, whole.replace("400000", "400001"));
     assert_eq!(start(&server).is(206).text(), "1\n2\n");
     start(&project.serve(&[])).fails(500, "internal").says("damaged");
+    project.write(&blob, "1\n");
+    start(&server).fails(500, "internal").says("damaged");
     server.get(&path).fails(500, "internal").says("damaged");
     start(&server).fails(500, "internal").says("damaged");
 }

@@ -121,7 +121,7 @@ pub(super) async fn get_log(
         Err(refusal) => return Ok(Content(refusal.into_response())),
     };
     let read = move |store: &Store, offset, limit| Ok(store.read_log(attempt, offset, limit)?);
-    Ok(Content(part.reply(service, &format!("{attempt}.log"), read)))
+    part.reply(service, &format!("{attempt}.log"), read).await.map(Content)
 }
 
 impl IntoResponse for Content {
