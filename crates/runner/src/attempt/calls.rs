@@ -13,7 +13,6 @@ use std::{
     time::Duration,
 };
 
-use sekisho_engine::Input;
 use sekisho_protocol::{
     Accepted, CALLS_VARIABLE, CallAnswer, CallHeader, Digest, JobStatus, Json, MAX_REQUEST_BYTES,
     MessageId, Origin, Refusal, check_request_size, code,
@@ -24,11 +23,11 @@ use serde_json::json;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
-    sync::oneshot,
+    sync::{mpsc, oneshot},
     time::{Instant, timeout},
 };
 
-use super::{Attempt, faulted, secrets::Secrets};
+use super::{Attempt, secrets::Secrets};
 use crate::{
     Error,
     error::Context,
@@ -55,6 +54,7 @@ struct Desk {
     /// Compared as a hash, so that the time that it takes tells nothing.
     token: Digest,
     reporter: Reporter,
+    faults: mpsc::Sender<Error>,
     secrets: Secrets,
     inputs: Place,
     blobs: Arc<dyn Blobs>,
@@ -82,6 +82,7 @@ impl Attempt<'_> {
             caller: self.launch.message.id,
             token: Digest::of(token),
             reporter: self.reporter.clone(),
+            faults: self.faults.clone(),
             secrets: self.secrets.clone(),
             blobs: self.services.blobs.clone(),
             laid_out: Mutex::default(),
@@ -166,11 +167,8 @@ impl Desk {
             Ok(answer) => Some(answer),
             Err(error) => {
                 // The Runner's own trouble is no refusal for the caller to work around.
-                let outcome = faulted(&error, true);
-                self.reporter
-                    .send(Report::Input(Input::Finished { task: caller, outcome }))
-                    .ok()?;
-                None
+                self.faults.send(error).await.ok()?;
+                std::future::pending().await
             }
         }
     }

@@ -26,7 +26,10 @@ use sekisho_gate::Session;
 use sekisho_protocol::{Event, Refusal, code};
 use sekisho_sandbox::{Cell, Folder};
 use sekisho_workflow::{Job, Kind, Network};
-use tokio::{sync::oneshot, time::Instant};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
 pub use wiretap::{Scene, Wiretap};
 
 use self::{
@@ -46,6 +49,8 @@ struct Attempt<'a> {
     job: &'a Job,
     launch: &'a Launch,
     reporter: &'a Reporter,
+    /// For what works beside the attempt: an error sent here ends it.
+    faults: mpsc::Sender<Error>,
     cell: Cell,
     /// Its way through the gate, if it may reach a model.
     session: Option<Session>,
@@ -151,7 +156,9 @@ pub(crate) async fn perform(
     let secrets = Secrets::new(
         job.process.secrets.iter().filter_map(|name| services.secrets.get_key_value(name)),
     );
+    let (faults, mut faulted_aside) = mpsc::channel(1);
     let mut attempt = Attempt {
+        faults,
         services: &services,
         launch: &launch,
         reporter: &reporter,
@@ -174,7 +181,13 @@ pub(crate) async fn perform(
         cell,
         egress,
     };
-    let ended = unless_stopped(attempt.run(stand_in), &mut stop).await;
+    let work = async {
+        tokio::select! {
+            ended = attempt.run(stand_in) => ended,
+            Some(error) = faulted_aside.recv() => Err(error.into()),
+        }
+    };
+    let ended = unless_stopped(work, &mut stop).await;
     attempt.cell.kill().await;
     attempt.disconnect().await;
     finish(ended.unwrap_or_else(|stop| stop.outcome(attempt.launched_at.is_some())));
