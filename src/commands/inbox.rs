@@ -109,7 +109,7 @@ fn save(store: &Store, task: &TaskState, folder: &Path) -> Result<()> {
         let path = folder.join(number.to_string()).join(&file.name);
         if !path.exists() {
             store.save_file(file, &path)?;
-        } else if !is_intact(&path, file).unwrap_or(false) {
+        } else if !is_intact(&path, file)? {
             return Err(Failure::invalid(format_args!(
                 "{} is not the file that is shown: remove it, or name another folder",
                 path.display()

@@ -3,18 +3,16 @@
 use std::{
     collections::{BTreeSet, HashSet},
     fs::File,
-    io::{self, BufRead, BufReader},
+    io::BufReader,
     path::Path,
 };
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use sekisho_protocol::{
-    Body, Digest, Event, FileRef, Json, Message, MessageId, RunId, Spend, TaskName,
-};
+use sekisho_protocol::{Body, Event, FileRef, Json, Message, MessageId, RunId, Spend, TaskName};
 use sekisho_runner::{Error, Store};
+use sekisho_store::StoredBlob;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 use crate::{History, Sent};
 
@@ -88,19 +86,14 @@ pub fn why_path(store: &Store, path: &Path) -> Result<Provenance, Error> {
     })?;
     let history = History::load(store, store.find(&run.to_string())?)?;
     let mut provenance = why_file(store, &history, &relative.to_string_lossy())?;
-    provenance.intact = Some(is_intact(&path, &provenance.file).map_err(unreadable)?);
+    provenance.intact = Some(is_intact(&path, &provenance.file)?);
     Ok(provenance)
 }
 
 /// Whether the file at `path` has the bytes of `stored`.
-pub fn is_intact(path: &Path, stored: &FileRef) -> io::Result<bool> {
-    let (mut file, mut hasher) = (BufReader::new(File::open(path)?), Sha256::new());
-    while let part @ [_, ..] = file.fill_buf()? {
-        let length = part.len();
-        hasher.update(part);
-        file.consume(length);
-    }
-    Ok(Digest(hasher.finalize().into()) == stored.sha256)
+pub fn is_intact(path: &Path, stored: &FileRef) -> Result<bool, Error> {
+    let found = StoredBlob::of_file(path).map_err(|error| Error::Invalid(error.to_string()))?;
+    Ok(found.digest == stored.sha256)
 }
 
 /// `path` is from the run's published folder: `draft/script.md`.
