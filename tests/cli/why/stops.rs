@@ -74,7 +74,7 @@ fn a_job_that_has_used_its_tokens_or_its_sends() {
         let project = asking(&format!("jobs: {{ work: {{ {job} }} }}"), &mock);
 
         Why::stopped(&project, 5)
-            .is("work", "guard", key)
+            .is("work", "guard", code)
             .says("set jobs.work.budget.max_")
             .follow(0);
     }
@@ -249,7 +249,7 @@ fn a_job_that_runs_out_of_time_or_is_silent() {
         let project = Project::new(&format!("jobs: {{ slow: {{ run: sleep 1.3, {key}: 1s }} }}"));
 
         Why::stopped(&project, 1)
-            .is("slow", "guard", code)
+            .is("slow", "guard", key)
             .says(&format!("jobs.slow.{key} to"))
             .follow(0);
     }
