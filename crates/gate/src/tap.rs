@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 
 use crate::{
     provider::Upstream,
-    route::{Call, Route},
+    route::Call,
     scrub::Scrubber,
     session::Shared,
     transport::{Outgoing, Unanswered},
