@@ -1,11 +1,13 @@
 //! Starting and resuming runs.
 
 use std::{
+    panic::resume_unwind,
     path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    thread,
 };
 
 use jiff::{Timestamp, tz::TimeZone};
@@ -152,12 +154,21 @@ impl Runner<'_> {
         let ownership = match lock.try_take()? {
             Some(held) => held,
             None => {
-                std::thread::sleep(self.store.poll_interval());
+                thread::sleep(self.store.poll_interval());
                 lock.try_take()?.ok_or(Error::Owned(id))?
             }
         };
-        let run = self.store.fold(id)?;
-        self.take_up(run, ownership, Resumption { redo: true, max_cost, ..Resumption::default() })
+        let (mut run, _) = self.store.begin(id)?;
+        let start = run.start.clone();
+        // Neither needs the other, and for a long run both take a while.
+        let (plan, folded) = thread::scope(|scope| {
+            let (store, run) = (&mut *self.store, &mut run);
+            let folding = scope.spawn(move || store.catch_up(run));
+            (stored_plan(&start), folding.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        });
+        folded?;
+        let resumption = Resumption { redo: true, max_cost, ..Resumption::default() };
+        self.take_up_with(run, |_| plan, ownership, resumption)
     }
 
     fn start(&mut self, new: NewRun, rerun: Option<RerunRequest>) -> Result<Run, Error> {
@@ -221,14 +232,24 @@ impl Runner<'_> {
     /// Fills in the state and the sandbox of `resumption`.
     pub(crate) fn take_up(
         &mut self,
+        run: Run,
+        ownership: Held,
+        resumption: Resumption,
+    ) -> Result<Run, Error> {
+        self.take_up_with(run, stored_plan, ownership, resumption)
+    }
+
+    fn take_up_with(
+        &mut self,
         mut run: Run,
+        plan: impl FnOnce(&RunStart) -> Result<Arc<Plan>, Error>,
         ownership: Held,
         mut resumption: Resumption,
     ) -> Result<Run, Error> {
         if run.status.is_final() {
             return Ok(run);
         }
-        let plan = stored_plan(&run.start)?;
+        let plan = plan(&run.start)?;
         let _blobs = self.keep_blobs()?;
         let turn = self.take_turn_with_state(&plan, run.id)?;
         if matches!(turn, StateTurn::Later) && self.options.role.is_worker() {
@@ -308,7 +329,7 @@ impl Runner<'_> {
 
     /// For use between two looks at something that another process does.
     pub(crate) fn pause(&self) -> Result<(), Error> {
-        std::thread::sleep(self.store.poll_interval());
+        thread::sleep(self.store.poll_interval());
         if self.options.cancel.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 }

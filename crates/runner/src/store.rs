@@ -5,7 +5,11 @@ use std::{
     fs::{DirBuilder, File},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        mpsc::{channel, sync_channel},
+    },
+    thread,
 };
 
 use sekisho_engine::Run;
@@ -15,7 +19,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, RunSummary, backends::SharedBlobs, error::Context, files::restore_file};
 
-/// How many messages are in memory at once while a journal is read.
+/// How many messages are read from a journal at once.
 const PAGE: u32 = 256;
 
 pub struct Store {
@@ -181,12 +185,35 @@ impl Store {
     }
 
     fn catch_up_with(&self, run: &mut Run, mut keep: impl FnMut(Message)) -> Result<(), Error> {
-        for message in self.messages(run.id, run.last.seq) {
-            let message = message?;
-            run.apply(&message);
-            keep(message);
+        let (id, mut after) = (run.id, run.last.seq);
+        let mut next_page = || {
+            let page = self.journal.read(id, after, PAGE)?;
+            after += page.len() as u64;
+            Ok::<_, Error>(page)
+        };
+        let parse = |page: Vec<String>| page.iter().map(|line| message(id, line)).collect();
+        let mut apply = |messages: Result<Vec<Message>, Error>| {
+            for message in messages? {
+                run.apply(&message);
+                keep(message);
+            }
+            Ok(())
+        };
+        let mut page = next_page()?;
+        if page.len() < PAGE as usize {
+            return apply(parse(page));
         }
-        Ok(())
+        // Parsing is half of the work, so for a long run it gets a thread of its own.
+        thread::scope(|scope| {
+            let ((to_parser, unparsed), (from_parser, parsed)) = (sync_channel(2), channel());
+            scope.spawn(move || unparsed.iter().all(|page| from_parser.send(parse(page)).is_ok()));
+            while !page.is_empty() && to_parser.send(page).is_ok() {
+                parsed.try_iter().try_for_each(&mut apply)?;
+                page = next_page()?;
+            }
+            drop(to_parser);
+            parsed.iter().try_for_each(apply)
+        })
     }
 
     /// The messages that follow the sequence number `after`.
