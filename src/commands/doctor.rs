@@ -245,7 +245,7 @@ fn check_providers() -> Result<Vec<Check>> {
         }
         (_, Err(error)) => Status::Broken.because("a variable is wrong", error),
     };
-    Ok(BUILT_IN_PROVIDERS.map(|provider| Check::new("providers", provider, check(provider))).into())
+    Ok(BUILT_IN_PROVIDERS.map(|(name, _)| Check::new("providers", name, check(name))).into())
 }
 
 fn check_state_folder() -> Finding {
@@ -264,7 +264,8 @@ fn check_shared_storage() -> Vec<Check> {
     if !is_set("SEKISHO_JOURNAL") && !is_set("SEKISHO_BLOBS") {
         return Vec::new();
     }
-    let broken = |error| Status::Broken.because(error, "mend SEKISHO_JOURNAL or SEKISHO_BLOBS");
+    let fix = "check SEKISHO_JOURNAL and PGPASSWORD, or SEKISHO_BLOBS and the AWS_ variables";
+    let broken = |error| Status::Broken.because(error, fix);
     let mut store = match Store::open_usual() {
         Ok(store) => store,
         Err(error) => return vec![check("shared", broken(error))],

@@ -74,7 +74,7 @@ impl Definition {
 }
 
 fn every_api() -> Vec<Api> {
-    vec![Api::OpenAi, Api::Anthropic, Api::Gemini]
+    Api::ALL.into()
 }
 
 #[derive(Debug, PartialEq, Deserialize, JsonSchema)]

@@ -145,11 +145,11 @@ impl Session {
     pub fn env(&self, address: SocketAddr) -> Vec<(String, String)> {
         let (root, token) = (format!("http://{address}"), self.token());
         let mut env = Vec::new();
-        for (api, version) in [(Api::OpenAi, "/v1"), (Api::Anthropic, ""), (Api::Gemini, "")] {
+        for api in Api::ALL {
             if let Some(first) = self.shared.upstreams.iter().find(|upstream| upstream.api == api) {
                 env.push((
                     api.url_variable().to_owned(),
-                    format!("{root}/{}{version}", first.name),
+                    format!("{root}/{}{}", first.name, api.url_ending()),
                 ));
                 env.push((api.key_variable().to_owned(), token.to_owned()));
             }

@@ -3,8 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub const BUILT_IN_PROVIDERS: [&str; 6] =
-    ["openai", "anthropic", "gemini", "openrouter", "ollama", "local"];
+pub const BUILT_IN_PROVIDERS: [(&str, Api); 6] = [
+    ("openai", Api::OpenAi),
+    ("anthropic", Api::Anthropic),
+    ("gemini", Api::Gemini),
+    ("openrouter", Api::OpenAi),
+    ("ollama", Api::OpenAi),
+    ("local", Api::OpenAi),
+];
 
 /// The family of HTTP APIs that a provider speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +22,20 @@ pub enum Api {
 }
 
 impl Api {
+    pub const ALL: [Self; 3] = [Self::OpenAi, Self::Anthropic, Self::Gemini];
+
+    /// What its official clients expect their base URL to end in.
+    pub const fn url_ending(self) -> &'static str {
+        match self {
+            Self::OpenAi => "/v1",
+            Self::Anthropic | Self::Gemini => "",
+        }
+    }
+
+    pub fn of_built_in(provider: &str) -> Option<Self> {
+        BUILT_IN_PROVIDERS.iter().find(|(name, _)| *name == provider).map(|(_, api)| *api)
+    }
+
     /// Where its official clients look for their base URL.
     pub const fn url_variable(self) -> &'static str {
         match self {

@@ -104,12 +104,12 @@ impl Lowering<'_, '_, '_> {
 
     pub(super) fn check_provider(&mut self, name: At<&str>, purpose: &str) -> bool {
         let is_known =
-            self.providers.contains_key(name.value) || BUILT_IN_PROVIDERS.contains(&name.value);
+            self.providers.contains_key(name.value) || Api::of_built_in(name.value).is_some();
         if !is_known {
             let message = format!("there is no provider `{}`{purpose}", name.value);
             let (span, known) = (
                 self.files.narrow(name.span, name.value),
-                self.providers.keys().copied().chain(BUILT_IN_PROVIDERS),
+                self.providers.keys().copied().chain(BUILT_IN_PROVIDERS.map(|(name, _)| name)),
             );
             self.problems.unknown(
                 Code::UnknownProvider,
@@ -124,13 +124,11 @@ impl Lowering<'_, '_, '_> {
     }
 
     fn check_api(&mut self, written: &syntax::Job, program: &Definition, model: &ModelName) {
-        let api = match (self.providers.get(&*model.provider), &*model.provider) {
-            (Some(Some(provider)), _) => provider.api,
-            (Some(None), _) => return,
-            (None, "anthropic") => Api::Anthropic,
-            (None, "gemini") => Api::Gemini,
-            (None, _) => Api::OpenAi,
+        let api = match self.providers.get(&*model.provider) {
+            Some(declared) => declared.map(|provider| provider.api),
+            None => Api::of_built_in(&model.provider),
         };
+        let Some(api) = api else { return };
         if let Some(agent) = written.agent.at().filter(|_| !program.speaks(api)) {
             let apis: Vec<_> =
                 program.apis().iter().map(|api| format!("`{api:?}`").to_lowercase()).collect();

@@ -1,6 +1,6 @@
 //! What belongs to a run as a whole, and so is the outermost workflow's to say.
 
-use sekisho_protocol::BUILT_IN_PROVIDERS;
+use sekisho_protocol::Api;
 
 use super::Loader;
 use crate::{diagnostic::Code, source::FileId, syntax};
@@ -51,7 +51,7 @@ impl Loader<'_> {
             let other = match self.declared.get(&name.value) {
                 Some((same, _)) if same == provider => continue,
                 Some((_, other)) => format!("in `{}`", self.files.path(*other).unwrap_or_default()),
-                None if BUILT_IN_PROVIDERS.contains(&name.value.as_str()) => "built in".to_owned(),
+                None if Api::of_built_in(&name.value).is_some() => "built in".to_owned(),
                 None => {
                     self.declared.insert(name.value.clone(), (provider.clone(), file));
                     continue;
