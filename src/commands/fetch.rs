@@ -18,7 +18,8 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result {
-        let (store, run) = self.run.load()?;
+        let (mut store, run) = self.run.load()?;
+        store.check_blobs()?;
         let (id, out) = (run.id, store.fetch(run, &self.out)?);
         match out {
             _ if self.json => ui::print_json([serde_json::json!({ "run": id, "out": out })])?,

@@ -1,4 +1,4 @@
-use std::{collections::HashMap, process::ExitCode};
+use std::process::ExitCode;
 
 use sekisho_insight::{History, Node, Step};
 use sekisho_protocol::{Spend, TaskName};
@@ -32,17 +32,13 @@ impl Args {
             ui::print_json(nodes)?;
             return Ok(ExitCode::SUCCESS);
         }
-        let by_id: HashMap<_, _> = nodes.iter().map(|node| (node.id, node)).collect();
-        let rows = nodes.iter().map(|node| {
-            let parent = node.parent.and_then(|id| by_id.get(&id).copied());
-            row(node, parent, history.run.started_at)
-        });
+        let rows = nodes.iter().map(|node| row(node, history.run.started_at));
         ui::print_table(["STEP", "STATUS", "AT", "TOOK", "TOKENS", "COST", "DETAIL"], rows)?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn row(node: &Node, parent: Option<&Node>, start: jiff::Timestamp) -> [String; 7] {
+fn row(node: &Node, start: jiff::Timestamp) -> [String; 7] {
     let task = node.task.as_ref().map(TaskName::to_string).unwrap_or_default();
     let (name, status) = match &node.step {
         Step::Run { workflow, status } => (workflow.clone(), status.to_string()),
@@ -57,10 +53,10 @@ fn row(node: &Node, parent: Option<&Node>, start: jiff::Timestamp) -> [String; 7
         Step::Run { .. } => format!("run {}", node.id.run),
         step => step.notes().join(", "),
     };
-    let branch = match parent {
-        Some(parent) if parent.indent == node.indent => "then ",
-        Some(_) => "- ",
-        None => "",
+    let branch = match node {
+        Node { continues: true, .. } => "then ",
+        Node { indent: 0, .. } => "",
+        _ => "- ",
     };
     let Spend { tokens, cost } = node.spend;
     let if_spent = |figure: fn(u64, _) -> String| match node.spend == Spend::default() {

@@ -176,7 +176,7 @@ fn step(lines: &mut String, step: &Contribution) {
     if let Some(last) = step.sends.last() {
         let spend = text::spend(step.sends.iter().map(|sent| sent.send.spend()).sum());
         let sends = some_of(
-            step.sends.iter().map(|sent| format!("{} to {}", sent.position, sent.send.model)),
+            step.sends.iter().map(|sent| format!("#{} to {}", sent.position, sent.send.model)),
         );
         labelled(lines, "sends", &text::joined([&*sends, &spend], "; "));
         labelled(

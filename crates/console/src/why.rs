@@ -89,7 +89,12 @@ impl View<'_> {
                         @if !grounds.0.is_empty() { div.stack { (grounds) } }
                         @if !cause.fixes.is_empty() {
                             (labelled("What to do", html! {
-                                div.stack { @for it in &cause.fixes { (fix(it)) } }
+                                div.stack {
+                                    @for (rank, it) in cause.fixes.iter().enumerate() {
+                                        @if rank > 0 { small { "Or instead" } }
+                                        (fix(it))
+                                    }
+                                }
                             }))
                         }
                     }

@@ -179,8 +179,9 @@ impl Pot {
         };
         let account = self.label.clone();
         let model = self.model.as_ref().map(|key| format!(" for `{key}`")).unwrap_or_default();
+        let unit = if setting == "max_cost" { "" } else { " tokens" };
         let sentence = format!(
-            "it needs at least {need}, and {account} has used {used} of its `{setting}`{model} \
+            "it needs at least {need}{unit}, and {account} has used {used} of its `{setting}`{model} \
              of {limit}"
         );
         Shortfall {

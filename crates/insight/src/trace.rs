@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use sekisho_protocol::{
-    Body, Direction, Event, JobStatus, Message, MessageId, Refusal, RunId, RunStatus, SendRecord,
-    Skip, Spend, TaskName,
+    Body, Direction, Event, JobStatus, Message, MessageId, Refusal, Requeue, RunId, RunStatus,
+    SendRecord, Skip, Spend, TaskName,
 };
 use sekisho_runner::Error;
 use serde::Serialize;
@@ -33,8 +33,10 @@ pub struct Node {
     pub id: MessageId,
     /// The node that led to it. Only the run has none.
     pub parent: Option<MessageId>,
-    /// How far to the right to draw it. The only job that follows from a job stays in line with it.
+    /// How far to the right to draw it.
     pub indent: u32,
+    /// It is the only job that follows from its parent, and so stays in line with that.
+    pub continues: bool,
     pub task: Option<TaskName>,
     #[serde(flatten)]
     pub step: Step,
@@ -68,6 +70,11 @@ pub enum Step {
         #[serde(skip_serializing_if = "Option::is_none")]
         decided_by: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
+        worker: Option<String>,
+        /// Its worker died, or was cut off.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        lost: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
         refusal: Option<Box<Refusal>>,
     },
     FanOut {
@@ -97,7 +104,8 @@ impl Step {
     /// What there is to say of it, besides its name and status.
     pub fn notes(&self) -> Vec<String> {
         match self {
-            Self::Run { .. } | Self::Resumed => Vec::new(),
+            Self::Run { .. } => Vec::new(),
+            Self::Resumed => vec!["a Runner took the run up again".to_owned()],
             Self::Attempt {
                 round,
                 attempt,
@@ -105,6 +113,8 @@ impl Step {
                 fallback,
                 reused_from,
                 decided_by,
+                worker,
+                lost,
                 refusal,
                 ..
             } => {
@@ -115,6 +125,8 @@ impl Step {
                     model.clone(),
                     reused_from.map(|run| format!("reused from {run}")),
                     decided_by.as_ref().map(|person| format!("decided by {person}")),
+                    worker.as_ref().map(|name| format!("on {name}")),
+                    lost.then(|| "its worker was lost".to_owned()),
                     refusal.as_deref().map(text::refusal),
                 ];
                 notes.into_iter().flatten().collect()
@@ -206,6 +218,8 @@ impl<'a> Tree<'a> {
                 fallback: task.fallback.clone(),
                 reused_from: None,
                 decided_by: None,
+                worker: None,
+                lost: false,
                 refusal: None,
             },
             Body::Refusal(refusal) if matches!(message.direction, Direction::To(_)) => {
@@ -252,6 +266,7 @@ impl<'a> Tree<'a> {
             id: message.id,
             parent: self.branches.get(parent).map(|branch| branch.node.id),
             indent: 0,
+            continues: false,
             task: message.subject().cloned(),
             step,
             started_at,
@@ -291,11 +306,16 @@ impl<'a> Tree<'a> {
         {
             (*status, node.ended_at) = (ending, Some(message.timestamp));
         }
-        let Step::Attempt { reused_from, decided_by, refusal, .. } = &mut node.step else { return };
+        let Step::Attempt { reused_from, decided_by, worker, lost, refusal, .. } = &mut node.step
+        else {
+            return;
+        };
         match &message.body {
             Body::Refusal(given) => *refusal = Some(Box::new(given.clone())),
             Body::Event(Event::Reused { run }) => *reused_from = Some(*run),
             Body::Event(Event::Decided { by, .. }) => *decided_by = Some(by.clone()),
+            Body::Event(Event::Assigned { worker: name }) => *worker = Some(name.clone()),
+            Body::Event(Event::Requeued { because: Requeue::Lost }) => *lost = true,
             _ => {}
         }
     }
@@ -347,7 +367,8 @@ impl<'a> Tree<'a> {
             let is_named = |name: &TaskName| node.task.as_ref().is_some_and(|it| name.covers(it));
             wanted[index] = wanted[within] || from.is_none_or(is_named);
             if index > 0 && wanted[parent] {
-                indents[index] = indents[parent] + u32::from(!follows || followers[parent] > 1);
+                node.continues = follows && followers[parent] == 1;
+                indents[index] = indents[parent] + u32::from(!node.continues);
             }
             node.indent = indents[index].min(MAX_INDENT);
             placed[place] = wanted[index].then_some(node);

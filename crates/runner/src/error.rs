@@ -27,7 +27,9 @@ pub enum Error {
 
     #[error(transparent)]
     Journal(#[from] JournalError),
-    #[error("{0}\nCheck SEKISHO_JOURNAL, and that the database is up and takes this user")]
+    #[error(
+        "{0}\nCheck SEKISHO_JOURNAL and PGPASSWORD, and that the database is up and takes this user"
+    )]
     Unreachable(JournalError),
     #[error("{0}{hint}", hint = blob_hint(.0))]
     Blob(#[from] BlobError),

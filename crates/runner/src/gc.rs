@@ -125,7 +125,10 @@ impl Store {
     }
 
     fn exclude_runners(&self) -> Result<BlobsLock, Error> {
-        let busy = || Error::Invalid("a run is in progress: run `sekisho gc` when none is".into());
+        let busy = || {
+            let advice = "run `sekisho gc` when `sekisho runs --status running` lists none";
+            Error::Invalid(format!("a run is in progress: {advice}"))
+        };
         let file = self.folder.blobs_lock()?;
         file.try_lock().map_err(|_| busy())?;
         let mut row = None;

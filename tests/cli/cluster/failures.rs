@@ -99,6 +99,8 @@ fn a_worker_that_is_cut_off_kills_its_jobs_before_another_gets_them() {
         (&json!("unknown"), &json!(heir.name))
     );
     assert_eq!(outside.calls().iter().filter(|it| *it == "pay").count(), 1);
+    let trace = project.sekisho(&["trace", &id, "plain"]).stdout;
+    assert!(trace.contains(&format!("on {}, its worker was lost", cut_off.name)), "{trace}");
     cut_off.wait_to_hear("its jobs have been stopped\n");
     wait_until("it is back", || cut_off.machine.read("said").matches("takes jobs").count() > 1);
 }

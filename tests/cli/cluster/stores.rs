@@ -183,6 +183,7 @@ fn a_wrong_password_bucket_or_secret_is_named_before_anything_runs() {
     astray.sekisho(&["worker"]).exits(2).says("which were put in s3://bucket/team");
     let forgetful = servers.project(WRITES).env("SEKISHO_BLOBS", "");
     forgetful.run(&[]).exits(2).says("this journal's files are in s3://bucket/team");
+    forgetful.sekisho(&["fetch", "last"]).exits(2).says("set SEKISHO_BLOBS to that");
     let unsigned = servers.project(WRITES).env("AWS_SECRET_ACCESS_KEY", "hunter3");
     assert!(!unsigned.run(&[]).exits(1).says("s3://bucket/team").stderr.contains("hunter"));
     let greedy = servers.project("jobs:\n  upload: { run: env, secrets: [AWS_SECRET_ACCESS_KEY] }");

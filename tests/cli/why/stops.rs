@@ -99,6 +99,37 @@ fn a_write_outside_staging() {
 }
 
 #[test]
+fn a_folder_made_outside_staging() {
+    let script = "mkdir build && echo tides > build/report.md";
+    let project =
+        Project::new("jobs: { report: { run: sh report.sh } }").file("flow/report.sh", script);
+
+    let why = Why::stopped(&project, 1).is("report", "permission", "command_failed");
+
+    project.write("flow/report.sh", script.replace("build", r#""$SEKISHO_STAGING"/build"#));
+    why.says(r#"files to ["build/"]"#).follow(0);
+    assert_eq!(project.read("out/latest/report/build/report.md"), "tides\n");
+}
+
+#[test]
+fn a_port_of_this_machine_that_is_not_listed() {
+    // The test's own server. The complaint is worded as curl has it.
+    let feed = willing();
+    let port = feed.port();
+    let fetch = format!(
+        "true 2>/dev/null 3<>/dev/tcp/127.0.0.1/{port} ||
+         {{ echo 'Failed to connect to 127.0.0.1 port {port}' >&2; exit 7; }}"
+    );
+    let project =
+        Project::new("jobs: { fetch: { run: bash fetch.sh } }").file("flow/fetch.sh", fetch);
+
+    Why::stopped(&project, 1)
+        .is("fetch", "permission", "command_failed")
+        .says(&format!(r#"network to ["localhost:{port}"]"#))
+        .follow(0);
+}
+
+#[test]
 fn a_denied_write_that_only_the_model_heard_of() {
     let mock = MockProvider::start(|request| match () {
         () if request.contains("report.md: ") => {

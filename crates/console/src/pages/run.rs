@@ -150,10 +150,9 @@ impl View<'_> {
     fn figures(&self) -> Markup {
         let run = self.run;
         let limit = run.max_cost.or_else(|| self.plan()?.budget.max_cost);
-        let end = if run.is_running() { self.present() } else { run.updated_at };
         figures(&[
             ("Started", time(run.started_at)),
-            ("Took", html! { (elapsed(run.started_at, end)) }),
+            ("Took", html! { (elapsed(run.started_at, self.present())) }),
             (
                 "Tokens",
                 html! {

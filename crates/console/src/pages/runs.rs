@@ -170,7 +170,7 @@ fn by_workflow(list: &RunList, filters: &RunFilters) -> Markup {
             }
         }
         @if list.workflows.len() > MAX_WORKFLOWS {
-            small { "And " (counted(list.workflows.len() - MAX_WORKFLOWS, "cheaper workflow")) "." }
+            small { "And " (counted(list.workflows.len() - MAX_WORKFLOWS, "other workflow")) "." }
         }
     } };
     html! { @if list.total > 0 { (card("costs", "Cost by workflow", "", content)) } }

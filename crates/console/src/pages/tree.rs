@@ -83,7 +83,8 @@ impl View<'_> {
                 td { div.twig {
                     span.unseen { "Level " (node.indent) }
                     @for _ in 0..node.indent { i {} }
-                    (look.icon()) span.name { (name) } small.clipped title=(note) { (note) }
+                    (look.icon()) @if node.continues { small { "then" } }
+                    span.name { (name) } small.clipped.roomy title=(note) { (note) }
                 } }
                 td.roomy { (bar(span.as_slice(), scale)) }
                 td.number.soft { @if let Some(end) = end { (elapsed(node.started_at, end)) } }

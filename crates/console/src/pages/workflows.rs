@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
+use jiff::Timestamp;
 use maud::{Markup, html};
 use sekisho_protocol::{JobStatus, Json};
 use sekisho_runner::RunSummary;
-use sekisho_workflow::{Input, InputKind, Plan};
+use sekisho_workflow::{Input, InputKind, Plan, Schedule};
 
 use crate::{
     form::{Control, Field, Presence, fixed, form},
-    format::{ago, counted, money},
+    format::{ago, counted, money, time},
     frame::{Refresh, Section, page},
     graph::{Node, performer, with_graph},
     parts::{card, command, empty, heading},
@@ -59,6 +60,7 @@ fn tile(Offered { name, file, plan, runs }: &Offered<'_>) -> Markup {
                     Some(description) => p { (description) },
                     None => p.soft.mono.path { (file.display().to_string()) },
                 }
+                @if let Ok(Plan { schedule: Some(it), .. }) = plan { (schedule(it)) }
             }
             footer {
                 span.recent {
@@ -75,6 +77,16 @@ fn tile(Offered { name, file, plan, runs }: &Offered<'_>) -> Markup {
     }
 }
 
+fn schedule(schedule: &Schedule) -> Markup {
+    html! {
+        p.soft {
+            "Runs at " code { (schedule.cron()) }
+            @if let Some(zone) = schedule.zone.iana_name() { " (" (zone) ")" }
+            @if let Some(next) = schedule.next_after(Timestamp::now()) { ", next on " (time(next)) }
+        }
+    }
+}
+
 pub fn workflow(Offered { name, file, plan, runs }: &Offered<'_>) -> String {
     let place = html! { span.mono.soft.path { (file.display().to_string()) } };
     let content = html! {
@@ -82,6 +94,7 @@ pub fn workflow(Offered { name, file, plan, runs }: &Offered<'_>) -> String {
         @match plan {
             Ok(plan) => {
                 @if let Some(description) = &plan.description { p { (description) } }
+                @if let Some(it) = &plan.schedule { (schedule(it)) }
                 @let node = |index: usize| Node {
                     look: Look::from(JobStatus::Pending).labelled(plan.jobs[index].kind.name()),
                     caption: performer(&plan.jobs[index]).to_owned(),

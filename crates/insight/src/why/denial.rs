@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Denial {
     Write(PathBuf),
+    MakeFolder(PathBuf),
     /// The complaint names no path.
     WriteSomewhere,
     Read(PathBuf),
@@ -45,6 +46,9 @@ const UNRESOLVED: [&str; 6] = [
     "getaddrinfo enotfound",
     "dial tcp: lookup",
 ];
+/// A host and then a port follow each of these.
+const UNCONNECTED: [&str; 3] = ["failed to connect to", "connect econnrefused", "dial tcp "];
+const MAKING_A_FOLDER: [&str; 2] = ["mkdir", "create directory"];
 const NO_ROUTE: [&str; 2] = ["temporary failure in name resolution", "network is unreachable"];
 
 pub(super) fn read(line: &str, around: &Surroundings) -> Option<Denial> {
@@ -62,6 +66,14 @@ fn host(line: &str) -> Option<Denial> {
     };
     if let Some(host) = UNRESOLVED.into_iter().find_map(|phrase| words_after(phrase)?.next()) {
         return Some(Denial::Offline(Some(host.trim_end_matches('.').to_owned())));
+    }
+    let address_after = |phrase| {
+        let mut words = words_after(phrase)?.filter(|word| *word != "port");
+        let (host, port) = (words.next()?, words.next()?.parse::<u16>().ok()?);
+        Some(format!("{}:{port}", if host == "127.0.0.1" { "localhost" } else { host }))
+    };
+    if let Some(address) = UNCONNECTED.into_iter().find_map(address_after) {
+        return Some(Denial::Offline(Some(address)));
     }
     NO_ROUTE.iter().any(|phrase| line.contains(phrase)).then_some(Denial::Offline(None))
 }
@@ -87,15 +99,17 @@ fn path(line: &str, lower: &str, around: &Surroundings) -> Option<Denial> {
     let is_visible = (path.starts_with(&workdir) && !is_env_file(&path))
         || VISIBLE.iter().any(|folder| path.starts_with(folder));
     let has_parent = || path.parent().is_some_and(Path::exists);
+    let is_folder = MAKING_A_FOLDER.iter().any(|verb| lower.replace(named, "").contains(verb));
+    let write = if is_folder { Denial::MakeFolder } else { Denial::Write };
     match phrase {
-        READ_ONLY => Some(Denial::Write(path)),
+        READ_ONLY => Some(write(path)),
         FORBIDDEN if around.exit_code == Some(NOT_EXECUTABLE) => None,
         // Where it is mounted read-only, this is the file's own mode speaking.
-        FORBIDDEN if is_visible => (around.sandbox == "reduced").then_some(Denial::Write(path)),
+        FORBIDDEN if is_visible => (around.sandbox == "reduced").then_some(write(path)),
         _ if is_visible => None,
-        _ if is_writing => has_parent().then_some(Denial::Write(path)),
+        _ if is_writing => has_parent().then_some(write(path)),
         _ if path.exists() => Some(Denial::Read(path)),
-        FORBIDDEN if is_plainly_a_path => Some(Denial::Write(path)),
+        FORBIDDEN if is_plainly_a_path => Some(write(path)),
         _ => None,
     }
 }
@@ -175,6 +189,17 @@ mod tests {
                 denial("full", &hidden),
                 Some(Denial::Read(env!("CARGO_MANIFEST_DIR").into()))
             );
+        }
+    }
+
+    #[test]
+    fn an_address_that_could_not_be_reached_is_named_as_network_has_it() {
+        for (line, entry) in [
+            ("curl: (7) Failed to connect to 10.0.0.5 port 8080 after 0 ms", "10.0.0.5:8080"),
+            ("Error: connect ECONNREFUSED 127.0.0.1:5432", "localhost:5432"),
+            ("dial tcp 127.0.0.1:6379: connect: connection refused", "localhost:6379"),
+        ] {
+            assert_eq!(denial("full", line), Some(Denial::Offline(Some(entry.into()))));
         }
     }
 

@@ -23,7 +23,7 @@ pub(super) fn gather(history: &History, case: &Case) -> Vec<Finding> {
     let (refusal, context) = (case.refusal, &case.refusal.context);
 
     match &case.denial {
-        Some(Denial::Write(path)) => {
+        Some(Denial::Write(path) | Denial::MakeFolder(path)) => {
             add(Kind::Path, format!("it may not write {}", path.display()))
         }
         Some(Denial::WriteSomewhere) => add(Kind::Path, "it wrote where it may not".to_owned()),
@@ -111,7 +111,8 @@ fn arithmetic(Sent { position, send, .. }: &Sent) -> String {
         _ => String::new(),
     };
     let fate = match (send.decision, send.outcome, send.status) {
-        (Decision::Refused, ..) => "the gate refused it".to_owned(),
+        (Decision::Refused, ..) if input > *limit => "the gate refused it".to_owned(),
+        (Decision::Refused, ..) => "the gate refused it, but not for its size".to_owned(),
         (_, SendOutcome::Failed, Some(status)) => format!("HTTP {status} at try {tries}"),
         (_, SendOutcome::Failed, None) => format!("no answer at try {tries}"),
         (_, SendOutcome::Interrupted | SendOutcome::InFlight, _) => {

@@ -33,7 +33,7 @@ pub(super) fn of_run(history: &History) -> Option<Cause> {
             )
         }
         (_, RunStatus::Interrupted) => {
-            let reason = "its Runner was killed, or the machine went down, after this message";
+            let reason = "its Runner was killed, or the machine went down";
             let fixes = resume("go on: nothing that has a result is done again");
             Cause {
                 task: None,

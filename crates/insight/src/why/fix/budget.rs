@@ -14,11 +14,10 @@ impl Fixer<'_> {
         let model = self.context("model").as_str().unwrap_or_default();
         match &*self.case.refusal.code {
             code::INPUT_TOO_LARGE => {
-                let less = self.rerun(
-                    "give it less at once, as with `each`, or use a model with a larger window",
-                    None,
-                );
                 let edits = self.room_for_input(model);
+                let or =
+                    if edits.is_empty() { ", or use a model with a larger window" } else { "" };
+                let less = self.rerun(format!("give it less at once, as with `each`{or}"), None);
                 let more =
                     (!edits.is_empty()).then(|| self.rerun("let a send of that size pass", edits));
                 more.into_iter().chain([less]).collect()

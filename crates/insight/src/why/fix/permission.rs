@@ -24,8 +24,11 @@ impl Fixer<'_> {
             one => one == "all" || one == host,
         };
         match denial {
-            Denial::Write(path) => {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
+            Denial::Write(path) | Denial::MakeFolder(path) => {
+                let mut name = path.file_name().unwrap_or_default().to_string_lossy();
+                if matches!(denial, Denial::MakeFolder(_)) {
+                    name += "/";
+                }
                 let staged = format!("\"$SEKISHO_STAGING\"/{}", shell_word(&name));
                 let advice = format!("have it write {staged} instead, to be published");
                 let is_declared =
