@@ -10,6 +10,7 @@ use std::{env, path::Path, process::ExitCode};
 
 use clap::Parser;
 
+/// With the system's, a quarter of checking a large workflow goes to allocation.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
