@@ -185,12 +185,7 @@ impl Store {
     }
 
     fn catch_up_with(&self, run: &mut Run, mut keep: impl FnMut(Message)) -> Result<(), Error> {
-        let (id, mut after) = (run.id, run.last.seq);
-        let mut next_page = || {
-            let page = self.journal.read(id, after, PAGE)?;
-            after += page.len() as u64;
-            Ok::<_, Error>(page)
-        };
+        let (id, mut next_page) = (run.id, self.pager(run.id, run.last.seq));
         let parse = |page: Vec<String>| page.iter().map(|line| message(id, line)).collect();
         let mut apply = |messages: Result<Vec<Message>, Error>| {
             for message in messages? {
@@ -222,18 +217,26 @@ impl Store {
     }
 
     /// Like [`Self::messages`], exactly as they are stored.
-    pub fn lines(&self, run: RunId, mut after: u64) -> impl Iterator<Item = Result<String, Error>> {
-        let mut page = Vec::new().into_iter();
+    pub fn lines(&self, run: RunId, after: u64) -> impl Iterator<Item = Result<String, Error>> {
+        let (mut page, mut next_page) = (Vec::new().into_iter(), self.pager(run, after));
         std::iter::from_fn(move || {
             if page.len() == 0 {
-                page = match self.journal.read(run, after, PAGE) {
+                page = match next_page() {
                     Ok(lines) => lines.into_iter(),
-                    Err(error) => return Some(Err(error.into())),
+                    Err(error) => return Some(Err(error)),
                 };
-                after += page.len() as u64;
             }
             page.next().map(Ok)
         })
+    }
+
+    /// Each call gives the next lines, and none at the end.
+    fn pager(&self, run: RunId, mut after: u64) -> impl FnMut() -> Result<Vec<String>, Error> {
+        move || {
+            let page = self.journal.read(run, after, PAGE)?;
+            after += page.len() as u64;
+            Ok(page)
+        }
     }
 
     /// How many bytes an attempt has printed so far.
